@@ -1,0 +1,1 @@
+"""One folder for each coding agent, behind one Protocol."""

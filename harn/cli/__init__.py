@@ -1,0 +1,1 @@
+"""The harn command: one module for each subcommand."""

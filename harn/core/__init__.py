@@ -1,0 +1,1 @@
+"""Pure logic: no files, processes or sockets."""

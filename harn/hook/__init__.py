@@ -1,0 +1,1 @@
+"""agent-hook: the program that guards and records each hook."""

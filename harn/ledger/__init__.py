@@ -1,0 +1,1 @@
+"""The chained SQLite ledger and the questions it answers."""

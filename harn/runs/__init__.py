@@ -1,0 +1,1 @@
+"""Headless runs, live sessions and review loops."""

@@ -1,0 +1,1 @@
+"""The machine: project paths, configuration, processes and git."""

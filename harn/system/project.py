@@ -1,0 +1,57 @@
+"""Where a project keeps its configuration and its ledger."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+CONFIG = ".harn/config.yaml"
+_PLAIN_STATE = ".harn/state"
+_LEDGER = "ledger.db"
+
+
+class Project(NamedTuple):
+    """One worktree. All worktrees of a repository share `state_dir`."""
+
+    root: Path
+    state_dir: Path
+    git_dir: Path | None  # The common git directory; None outside git.
+
+    @property
+    def config_path(self) -> Path:
+        return self.root / CONFIG
+
+    @property
+    def ledger_path(self) -> Path:
+        return self.state_dir / _LEDGER
+
+    def make_state_dir(self) -> None:
+        """Create the private folder for the ledger, hidden from any repository around it."""
+        ignore = self.state_dir / ".gitignore"
+        if not ignore.exists():
+            self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            ignore.touch(mode=0o600)
+            ignore.write_text("*\n")
+
+
+def find_project(start: str | Path = ".") -> Project:
+    """The nearest repository or wired folder at or above `start`, else `start` itself."""
+    folder = Path(os.path.realpath(start))
+    marked = (f for f in (folder, *folder.parents) if any(os.path.exists(f / m) for m in (".git", CONFIG)))
+    root = next(marked, folder)
+    git_dir = _common_git_dir(root)
+    if moved := os.environ.get("HARN_STATE_DIR"):
+        return Project(root, Path(moved).absolute(), git_dir)
+    # A ledger begun before `git init` stays where it is.
+    if git_dir is None or (root / _PLAIN_STATE / _LEDGER).exists():
+        return Project(root, root / _PLAIN_STATE, git_dir)
+    return Project(root, git_dir / "harn", git_dir)
+
+
+def _common_git_dir(root: Path) -> Path | None:
+    """Follow gitrepository-layout(5) by hand, because a hook cannot count on `git` being on PATH."""
+    git = root / ".git"
+    if git.is_file():
+        git = root / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+    if (common := git / "commondir").is_file():
+        git = git / os.fsdecode(common.read_bytes()).strip()
+    return git.resolve() if git.is_dir() else None

@@ -1,0 +1,1 @@
+"""Ledger contents as terminal text, reports and exports."""

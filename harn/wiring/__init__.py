@@ -1,0 +1,1 @@
+"""Installing harn in a project, and proving that it works."""
