@@ -1,0 +1,198 @@
+"""Remove secrets from text, and keep the names and the context that make it readable.
+
+One pass of an RE2 set says which patterns occur at all, so clean text costs a single linear scan. Only
+those patterns are then compiled and run. All of it works on UTF-8 bytes, whose offsets RE2 gives for free.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import re2
+
+from harn.core import secret_shapes
+from harn.core.secret_names import (
+    STEMS,
+    Hint,
+    hint_of,
+    is_secret_literal,
+    is_secret_word,
+    looks_random,
+    stands_in,
+)
+
+MARKER = "[redacted]"
+MAX_DEPTH = 64
+TOO_DEEP = f"[nested deeper than {MAX_DEPTH}]"
+
+Span = tuple[int, int]
+
+# A verdict on a value needs only its start, which keeps the work for each name constant.
+_JUDGED = 200
+_NAME = rf"[\w.-]*(?i:{STEMS})[\w.-]*"
+_ASSIGNED = rf"""{_NAME}[\\"'\]]*(?:: ?(?:str|string|String|&str) )?[ \t]*(?::=|=>|\?=|[:=])[ \t]*"""
+_FLAG = rf"(?:\s-|\b(?:set|ENV|setx|setenv) +){_NAME} +"
+_DIRECTIVE = r"\b(?:requirepass|masterauth) +"
+_PAIRED = (
+    rf"""(?:<{_NAME}>|\(["']{_NAME}["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*[\s+-]+"""
+    r"""[\\"']*(?i:value)[\\"']*[:=] *)"""
+)
+_NAME_IN = re.compile(rb"[\w.-]+")
+_OPENING = re.compile(rb"""[bfru]?(\\{0,7}["'`])""")
+_BARE = re.compile(rb"""(?:[^\s"'`\\,;&)<]|[,;&)<](?=[^\s"'`\\,;&)/])(?![\w.-]{1,40}=))*+""")
+_LINE_END = re.compile(rb"""[ \t]*(?:[\r\n#"']|\\[rn"]|$)""")
+_BLOCK = re.compile(rb"[|>][+-]?\r?\n[ \t]+")
+_SECRET_FILE = re.compile(
+    r"""(?:^|/)(?:
+        \.env(?:[.-][^/]*)? | [^/]+\.env | \.envrc | \.dev\.vars
+      | id_(?:rsa|dsa|ecdsa|ed25519)[^/.]* | ssh_host_\w+_key | [^/]+\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
+      | [._]netrc | \.(?:npmrc|pypirc|pgpass|my\.cnf|htpasswd|git-credentials|vault-token|s3cfg|boto)
+      | \.?(?:auth|credentials|secrets?|client_secret[^/]*|service[-_]?account[^/]*)\.json
+      | (?:credentials|secrets?)\.(?:toml|ya?ml|ini) | \.(?:aws|gem|cargo)/credentials
+      | application_default_credentials\.json | \.docker/config\.json | \.kube/config | kubeconfig
+      | gh/hosts\.yml | [^/]+\.tfstate(?:\.backup)? | \.gnupg/.+ | etc/shadow
+      | \.ssh/(?!config|known_hosts|authorized_keys)[^/.]+
+    )$""",
+    re.VERBOSE,
+)
+_PUBLIC_ENDINGS = (".example", ".sample", ".template", ".dist", ".defaults", ".schema", ".pub", ".md", ".ts")
+
+
+def redact(text: str) -> str:
+    """`text` with each secret replaced by a marker, and each lone surrogate by `?`."""
+    data = text.encode(errors="replace")
+    # A marker changes its neighbours' context, so look again. Real text is settled after one round.
+    for _ in range(8):
+        spans = [span for index in _scanner().Match(data) or () for span in _FINDERS[index][1](data)]
+        if not spans or (cleaned := _without(data, spans)) == data:
+            return data.decode(errors="replace")
+        data = cleaned
+    return MARKER
+
+
+def redact_value(value: Any) -> Any:
+    """Parsed JSON with its strings and keys redacted, and the values of keys that name a secret."""
+    return _walk(value, Hint.NONE, MAX_DEPTH)
+
+
+def is_secret_file(path: str) -> bool:
+    """Whether the name says that the whole content is secret: a `.env`, a private key, a login."""
+    path = path[-300:].lower()
+    return _SECRET_FILE.search(path) is not None and not path.endswith(_PUBLIC_ENDINGS)
+
+
+def _walk(value: Any, hint: Hint, room: int) -> Any:
+    if isinstance(value, str):
+        return MARKER if is_secret_literal(hint, value[:_JUDGED]) else redact(value)
+    if not isinstance(value, dict | list | tuple):
+        return MARKER if hint is Hint.PASSWORD and type(value) is int and abs(value) > 999 else value
+    if not room:
+        return TOO_DEEP
+    if not isinstance(value, dict):
+        return [_walk(item, hint, room - 1) for item in value]
+    walked = {}
+    for key, item in value.items():
+        name = value.get("name", value.get("key")) if key == "value" else key
+        hint = hint_of(name[-80:]) if isinstance(name, str) else Hint.NONE
+        walked[redact(key) if isinstance(key, str) else key] = _walk(item, hint, room - 1)
+    return walked
+
+
+def _without(data: bytes, spans: list[Span]) -> bytes:
+    kept, done = [], 0
+    for start, end in sorted(spans):
+        if start > done or not kept:
+            kept.append(data[done:start])
+        done = max(done, end)
+    return MARKER.encode().join([*kept, data[done:]])
+
+
+def _shaped(pattern: str, accept: Callable[[str], bool], data: bytes) -> Iterator[Span]:
+    for match in _compiled(pattern).finditer(data):
+        start, end = match.span(match.lastindex)
+        if accept(_sample(data, start, end)):
+            yield start, end
+
+
+def _named(pattern: str, data: bytes) -> Iterator[Span]:
+    """The values after the names that `pattern` finds."""
+    done = 0
+    for match in _compiled(pattern).finditer(data):
+        begin, start = match.span()
+        if start < done:
+            continue
+        lead = data[max(begin, start - _JUDGED) : start]
+        if data[begin - 1 : begin] == b"\\":
+            lead = lead[1:]  # The `n` of a spelled-out line break.
+        names = [name.decode() for name in _NAME_IN.findall(lead)]
+        name = max(names, key=lambda name: hint_of(name).value, default="")
+        if (hint := hint_of(name)) is Hint.NONE:
+            continue
+        # In `NAME=value`, a flag or a query, an unquoted word is data. Elsewhere it may be code.
+        in_query = data[begin - 1 : begin] in (b"?", b"&", b";")
+        literal = name[0] == "-" or (lead.endswith(b"=") and (name.isupper() or in_query))
+        if span := _value(data, start, hint, literal=literal or (lead.endswith(b">") and b"=" not in lead)):
+            done = span[1]
+            yield span
+
+
+def _value(data: bytes, start: int, hint: Hint, *, literal: bool) -> Span | None:
+    if opening := _OPENING.match(data, start):
+        start, body = opening.end(), _quoted(opening[1])
+        end = _end(body, data, start, start + _JUDGED)
+        # After `"Password: "` comes the code that follows a string, not a value.
+        secret = data[start : start + 1] not in b" ,)" and is_secret_literal(hint, _sample(data, start, end))
+    else:
+        start, body = block.end() if (block := _BLOCK.match(data, start)) else start, _BARE
+        end = _end(body, data, start, start + _JUDGED)
+        value = _sample(data, start, end)
+        if value.startswith(("=", "--")):
+            return None
+        if literal:
+            secret = is_secret_literal(hint, value) and value[0] != "-"
+        else:
+            secret = is_secret_word(hint, value, ends_line=_LINE_END.match(data, end, end + 80) is not None)
+    return (start, _end(body, data, start, len(data))) if secret else None
+
+
+def _end(body: re.Pattern[bytes], data: bytes, start: int, limit: int) -> int:
+    return match.end() if (match := body.match(data, start, limit)) else start
+
+
+@cache
+def _quoted(quote: bytes) -> re.Pattern[bytes]:
+    """The inside of a string, up to its closing quote or the end of the line."""
+    return re.compile(rb"(?:(?!%s)(?:\\.|[^\r\n]))*+" % re.escape(quote))
+
+
+def _sample(data: bytes, start: int, end: int) -> str:
+    return data[start : min(end, start + _JUDGED)].decode(errors="replace")
+
+
+def _options() -> Any:
+    options = re2.Options()
+    options.encoding, options.log_errors = re2.Options.Encoding.LATIN1, False
+    return options
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    return re2.compile(pattern.encode(), _options())
+
+
+@cache
+def _scanner() -> Any:
+    scanner = re2.Set.SearchSet(_options())
+    for pattern, _ in _FINDERS:
+        scanner.Add(pattern.encode())
+    scanner.Compile()
+    return scanner
+
+
+_FINDERS: list[tuple[str, Callable[[bytes], Iterator[Span]]]] = [
+    *((p, partial(_shaped, p, bool)) for p in secret_shapes.CERTAIN),
+    *((p, partial(_shaped, p, lambda value: not stands_in(value))) for p in secret_shapes.PLACED),
+    *((p, partial(_shaped, p, looks_random)) for p in secret_shapes.LIKELY),
+    *((p, partial(_named, p)) for p in (_ASSIGNED, _FLAG, _DIRECTIVE, _PAIRED)),
+]

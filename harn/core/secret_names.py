@@ -1,0 +1,130 @@
+"""Whether a name announces a secret, and whether the value beside it is one or only stands for one."""
+
+import re
+from enum import Enum
+from functools import lru_cache
+from itertools import pairwise
+
+
+class Hint(Enum):
+    """How much a name says about its value."""
+
+    NONE = 0
+    WEAK = 1  # `key`, `signature`: a secret only if the value looks random.
+    TOKEN = 2  # Made by a machine, so a plain word is not one.
+    PASSWORD = 3  # Chosen by a person, so it can be anything.
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# Every name with a hint contains one of these.
+STEMS = "pass|pw|secret|token|key|cred|auth|sig|salt|pepper|sess|cookie|psk|pat|jwt|bearer|mnemonic|hmac"
+
+_PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "passcode", "requirepass", "masterauth", "sshpass")
+_TOKEN_ENDINGS = ("secret", "token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "privkey")
+_PASSWORDS = _set("pass pwd pw psk mnemonic")
+_TOKENS = _set("credential credentials creds auth authorization jwt bearer pepper")
+_WEAK = _set("key keys tokens secrets passwords sig signature salt session sessionid cookie pat hmac")
+_KEY_KINDS = _set(
+    "api access secret private signing encryption license master client account auth app admin service "
+    "shared preshared subscription consumer deploy session hmac crypto"
+)
+_HARMLESS_KINDS = _set(
+    "public pub primary foreign sort cache partition idempotency row object s3 page next continuation "
+    "cancellation eos bos pad unk sep cls mask first second render compiler gpg host"
+)
+_FILLER = _set("value data base base64 b64 hex string str plain text raw prod production dev staging test")
+_ABOUT = _set(
+    "file path dir url uri endpoint name names id ids type kind count length len size limit field header "
+    "prefix suffix pattern regex re env var arn ref label prompt policy method mode chars expiry sha commit"
+)
+_KEYWORDS = _set(
+    "true false null none nil undefined yes no on off str string bytes int bool boolean any number "
+    "required optional text object include omit same-origin inherit write read await new not lambda "
+    "unknown empty redacted hidden default basic bearer self value"
+)
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_STAND_IN = re.compile(
+    r"""\\?\$(?:[{(]|[A-Z_][A-Z0-9_]*(?![a-z])|[a-z_]+$|\d$|env:)  # a variable or a substitution
+      | [#%]?\{[{\w.\[\]'" ]*[}(:!] | \{\{ | %[s(] | %\w+%$ | <%      # a template
+      | <[\w\ -]+>? $ | \[redacted | (?:\*+|x+|X+|\.+|…|-+|\?)$ | (?i:your)[-_\ ]
+      | (?:~|\.\.?)/ | /[a-z_.-]+(?:/[\w.@+-]*)*$                     # a path""",
+    re.VERBOSE,
+)
+_EXPRESSION = re.compile(r"[-*&!@:(\[{]*(?:[A-Za-z_]\w*(?:(?:\.|\?\.|::|->)[A-Za-z_]\w*)*)(?:[(\[<]|[!?:]?$)")
+_WORDS = re.compile(r"[A-Za-z_.:/ -]*\d{0,2}")
+_MENTION = re.compile(r"(?i)pass|pwd|secret|token|key|cred|auth")
+
+
+@lru_cache(maxsize=4096)
+def hint_of(name: str) -> Hint:
+    """What `DB_PASSWORD`, `apiKey` or `--token-file` says about the value that follows it."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    while words and (words[-1].isdigit() or words[-1] in _FILLER):
+        words.pop()
+    if not words or words[-1] in _ABOUT:
+        return Hint.NONE
+    last, kind = words[-1], words[-2] if len(words) > 1 else ""
+    if last.endswith(_PASSWORD_ENDINGS):
+        return Hint.PASSWORD
+    if kind in _HARMLESS_KINDS:
+        return Hint.NONE
+    if last in _PASSWORDS:
+        # Test runners print `PASS: name`, and shells keep the current folder in PWD.
+        return Hint.PASSWORD if kind or name.islower() else Hint.WEAK
+    if last.endswith(_TOKEN_ENDINGS) or last in _TOKENS:
+        return Hint.TOKEN
+    if last == "key" and kind and (kind in _KEY_KINDS or name.isupper()):
+        return Hint.TOKEN
+    if last in _WEAK or last.endswith(("key", "sessid", "sessionid", "pass")):
+        return Hint.WEAK
+    inside = any(word == "key" or word.endswith(_PASSWORD_ENDINGS + _TOKEN_ENDINGS) for word in words)
+    return Hint.WEAK if inside else Hint.NONE
+
+
+def stands_in(value: str) -> bool:
+    """A variable, template, path or keyword where a secret would go."""
+    return not value or value.lower() in _KEYWORDS or _STAND_IN.match(value) is not None
+
+
+def looks_random(value: str) -> bool:
+    """Long, and changing between digits, capitals and small letters more often than words do."""
+    if len(value) < 16 or " " in value:
+        return False
+    kinds = [1 if c.isdigit() else 2 if c.isupper() else 3 for c in value[:64] if c.isalnum()]
+    changes = sum(a != b and (a, b) != (2, 3) for a, b in pairwise(kinds))
+    return changes >= max(4, len(kinds) * (0.18 if 1 in kinds else 0.24))
+
+
+def is_secret_literal(hint: Hint, value: str) -> bool:
+    """Judge a value that is surely data: it was quoted, or is in an environment variable or a flag."""
+    if hint is Hint.NONE or stands_in(value):
+        return False
+    if hint is Hint.WEAK:
+        return looks_random(value) and "://" not in value
+    if hint is Hint.PASSWORD:
+        is_label = _WORDS.fullmatch(value) and "password" in value.lower() and not value[-1].isdigit()
+        return len(value) >= 3 and not is_label
+    if len(value) < 6 or " " in value or (value.isdigit() and len(value) < 12):
+        return False
+    return (len(value) >= 20 and value.isalpha()) or looks_random(value) or not _WORDS.fullmatch(value)
+
+
+def is_secret_word(hint: Hint, value: str, *, ends_line: bool) -> bool:
+    """Judge an unquoted value, which may as well be code or prose."""
+    if not is_secret_literal(hint, value) or not any(c.isalnum() for c in value):
+        return False
+    code = _EXPRESSION.match(value)
+    if code is None:
+        return ends_line or not _WORDS.fullmatch(value)
+    if looks_random(code[0]):
+        return True
+    if any(mark in code[0] for mark in "._([<:"):
+        return False
+    if any(c.isdigit() for c in value):
+        return len(value) >= 6
+    is_type = value[0].isupper() and value.endswith(("Str", "String", "Field", "Type"))
+    return ends_line and len(value) >= 5 and not is_type and not _MENTION.search(value)

@@ -1,0 +1,76 @@
+"""Secrets known by their own form or their place. Each pattern is RE2, and its last matched group goes."""
+
+# A word's start, also after a line break that is spelled out inside a JSON string.
+_START = r"(?:\b|\\[nrt])"
+_ARGUMENT = r"""(?:'([^'\n]+)'|\\?"([^"\\\n]+)|([^\s'"\\;|&-][^\s'"\\]*))"""
+_SAME_COMMAND = r"\b(?:[^\n|;&]|\\\n)*?\s"
+_KEY_LABEL = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?----"
+_BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)"
+# What a diff, `cat -n`, a comment or a string literal puts around a line.
+_MARGIN = r"""[ \t\d:|>#"'+-]*(?:→[ \t]*)?"""
+_LINE_END = r"""[ "',+\\]*"""
+
+_VENDORS = (
+    r"gh[pousr]_[A-Za-z0-9]{20,}",
+    r"github_pat_\w{20,}",
+    r"gl(?:pat|dt|rt|ptt|cbt|oas)-[\w.-]{20,}",
+    r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b",
+    r"AIza[\w-]{30,}",
+    r"ya29\.[\w.-]{20,}",
+    r"GOCSPX-[\w-]{20,}",
+    r"(?:xox[abeoprs]|xapp)-[\w-]{10,}",
+    r"[sr]k_(?:live|test)_[A-Za-z0-9]{10,}",
+    r"sk-(?:ant|proj|or|svcacct|admin)-[\w-]{20,}",
+    r"(?:whsec|npm|hf|gsk|r8|sbp|shpat|shpss|shpca|dckr_pat|lin_api|ntn|do[opr]_v1)_[A-Za-z0-9]{24,}[\w-]*",
+    r"(?:xai|pplx)-[A-Za-z0-9]{32,}",
+    r"pypi-AgE[\w-]{20,}",
+    r"SG\.[\w-]{16,}\.[\w-]{16,}",
+    r"hv[sbr]\.[\w-]{24,}",
+    r"dapi[0-9a-f]{32}",
+    r"AGE-SECRET-KEY-1[A-Z0-9]{20,}",
+    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
+    r"\d{8,10}:AA[\w-]{30,}",
+    r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{40,}=*",  # A PEM block, encoded once more.
+)
+
+CERTAIN = (
+    rf"{_START}({'|'.join(_VENDORS)})",
+    # A private key from its first line on. The end may have been cut off.
+    rf"BEGIN {_KEY_LABEL}-?((?:(?:{_LINE_END}{_BREAK}{_MARGIN})+(?:[A-Za-z0-9+/=]{{16,}}|[\w-]+: [\w,. -]+)"
+    rf"| ?[A-Za-z0-9+/=]{{16,}})+(?:(?:{_LINE_END}{_BREAK}{_MARGIN}| )[A-Za-z0-9+/=]+)??)"
+    rf"(?:(?:{_LINE_END}{_BREAK}{_MARGIN}| )?---- ?END|{_LINE_END}(?:{_BREAK}|$)|[^A-Za-z0-9+/=])",
+    # The same from its last line back, when the start was cut off.
+    rf"((?:[A-Za-z0-9+/=]{{16,}}(?:{_LINE_END}{_BREAK}{_MARGIN}| ))+(?:[A-Za-z0-9+/=]+"
+    rf"(?:{_LINE_END}{_BREAK}{_MARGIN}| ))*?)-?---- ?END {_KEY_LABEL}",
+    r"Private-Lines: \d+\r?\n((?:[A-Za-z0-9+/=]+\r?\n)+)",
+    r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})",
+    r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,})",
+    r"/bot(\d{8,10}:[\w-]{30,})",
+)
+
+# The place of a secret: whatever is there goes, unless it is a variable or a placeholder.
+PLACED = (
+    r"""://[^\s/:@'"]*:([^\s/'"]+)@""",
+    r"""(?i:authorization)[\\"'\]]*\s?[:=,] *[\\"'`]*(?i:bearer|basic|token|bot|apikey|negotiate|ntlm) +"""
+    r"""([^\s'"`\\,;]{4,})""",
+    r"""(?i:cookie)[\\"']*: *[\\"']*([\w.-]+=[^\r\n'"\\]+)""",
+    rf"""\bcurl{_SAME_COMMAND}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[\\"']*[^\s:'"]*:([^\s'"\\]+)""",
+    rf"""\bcurl{_SAME_COMMAND}(?:-b|--cookie) [\\"']*([\w.-]+=[^\n'"\\]+)""",
+    rf"\b(?:mysql\w*|mariadb[\w-]*){_SAME_COMMAND}-p{_ARGUMENT}",
+    rf"\b(?:sshpass|(?:docker|podman|az|oc|registry) login|mongo\w*){_SAME_COMMAND}-p ?{_ARGUMENT}",
+    rf"\bredis-cli{_SAME_COMMAND}-a {_ARGUMENT}",
+    rf"\b(?:sqlcmd|bcp){_SAME_COMMAND}-P ?{_ARGUMENT}",
+    rf"\bldap[a-z]+{_SAME_COMMAND}-w {_ARGUMENT}",
+    rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",
+    r"(?i:identified(?: with \w+)? by|(?:with|encrypted|login) password) '([^'\n]+)'",
+    r"\blogin \S+\s+password ([^\s\\]+)",
+    r"""\becho (?:-n )?["']?([^\s'"|]+)["']? ?\|[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
+)
+
+# The likely place of a secret: what is there goes if it looks random.
+LIKELY = (
+    rf"{_START}(?i:bearer) +([\w.~+/=-]{{16,}})",
+    r"://([\w-]{16,}):?@",
+    rf"{_START}((?:[a-z]+[_-])?(?:sk|key|secret|token|pat|api|live)[_-][\w-]{{20,}})",
+    r"""(?i:password|secret|token|key) (?:is:? |to )?["'`]?([\w+/=-]{16,})""",
+)
