@@ -23,3 +23,7 @@ class UsageError(HarnError):
 
 class LedgerError(HarnError):
     """The ledger cannot be read or written just now."""
+
+
+class PayloadError(HarnError):
+    """A hook's input cannot be read. The message says why without quoting it."""

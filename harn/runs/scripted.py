@@ -13,6 +13,7 @@ from typing import Any, Self
 ToolCall = tuple[str, Mapping[str, Any]]
 
 TITLE = "Scripted session"
+_TITLE_CUES = ("title generator", "You name conversations")
 # A host accepts a compaction summary only under the headings it asked for.
 SUMMARY = "\n".join(
     f"{heading}\n- none"
@@ -76,7 +77,7 @@ class ScriptedModel:
     def answer(self, request: dict[str, Any]) -> Reply:
         """The next reply. Requests for a title are answered aside and left out of `requests`."""
         messages = request["messages"]
-        if "title generator" in text_of(messages[0])[:200]:
+        if any(cue in text_of(messages[0])[:200] for cue in _TITLE_CUES):
             return Reply(TITLE, input_tokens=100, output_tokens=10)
         self.requests.append(request)
         if "## Work State" in text_of(messages[-1]) and SUMMARY not in text_of(messages[-1]):

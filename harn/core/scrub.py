@@ -1,0 +1,46 @@
+"""Make an event's text safe to keep: drop what is not wanted, redact the rest, and only then shorten it."""
+
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+from harn.core.events import Event
+from harn.core.redact import redact, redact_value
+from harn.core.text import printable
+
+FIELD_LIMIT = 64 * 1024
+_LABEL_LIMIT = 120
+# What `capture: metadata` keeps: the names of changed files, and of the worktree.
+_METADATA = {"files.changed": ("paths", "worktree"), "turn.started": ("worktree",)}
+
+
+def scrub(event: Event, capture: str) -> dict[str, Any]:
+    """The content of `event` as it may be stored."""
+    content = event.content
+    if capture == "metadata":
+        content = {name: content[name] for name in _METADATA.get(event.type, ()) if name in content}
+    return {name: _shorten(redact_value(value)) for name, value in content.items()}
+
+
+@lru_cache(maxsize=512)
+def label(name: str | None) -> str | None:
+    """The name of a tool, model or rule, fit to be kept for good."""
+    return None if name is None else printable(redact(name)[:_LABEL_LIMIT])
+
+
+def size_of(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def _shorten(value: Any) -> Any:
+    if isinstance(value, str):
+        if len(value) <= FIELD_LIMIT:
+            return value
+        data, half = value.encode(), FIELD_LIMIT // 2
+        note = f"\n[cut from {len(data)} bytes, sha256:{sha256(data).hexdigest()}]\n"
+        return value[:half] + note + value[-half:]
+    if isinstance(value, dict):
+        return {name: _shorten(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_shorten(item) for item in value]
+    return value

@@ -1,0 +1,47 @@
+"""The head of each chain, noted outside the project, so that a cut tail or a deleted ledger shows."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+from sqlite3 import Connection
+
+from harn.ledger.chain import GENESIS, Head
+from harn.system.project import Project
+
+
+def anchor_folder() -> Path:
+    from platformdirs import user_state_path
+
+    return user_state_path("harn") / "heads"
+
+
+def anchor_path(project: Project) -> Path:
+    return anchor_folder() / sha256(os.fsencode(project.ledger_path)).hexdigest()[:32]
+
+
+def read_anchor(project: Project) -> Head | None:
+    """The last head noted for this ledger, or None if there is none that can be read."""
+    try:
+        seq, digest = anchor_path(project).read_text().split()
+        return Head(int(seq), bytes.fromhex(digest))
+    except (OSError, ValueError):
+        return None
+
+
+def write_anchor(project: Project, head: Head) -> None:
+    """Call this with the ledger locked, so that an older head never replaces a newer one."""
+    path = anchor_path(project)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(".new")
+    draft.touch(mode=0o600)
+    draft.write_text(f"{head.seq} {head.hash.hex()}\n")
+    draft.replace(path)
+
+
+def head_of(db: Connection) -> Head:
+    row = db.execute("SELECT seq, CAST(hash AS BLOB) FROM events ORDER BY seq DESC LIMIT 1").fetchone()
+    return Head(*row) if row else GENESIS
+
+
+def contains(db: Connection, head: Head) -> bool:
+    return db.execute("SELECT 1 FROM events WHERE seq = ? AND hash = ?", head).fetchone() is not None

@@ -1,0 +1,187 @@
+"""The one way into the ledger: signals pass the recorder and the redactor, and join the chain."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from sqlite3 import Connection
+
+import msgspec
+
+from harn import __version__
+from harn.core import recorder, signals
+from harn.core.errors import LedgerError
+from harn.core.events import Event, Provenance, now
+from harn.core.scrub import scrub
+from harn.core.state import SessionState
+from harn.core.step import Step
+from harn.core.touches import Places, touches
+from harn.ledger.anchor import contains, head_of, read_anchor, write_anchor
+from harn.ledger.chain import SALT_BYTES, Head, body_digest, link
+from harn.ledger.derive import derive
+from harn.ledger.schema import FORMAT
+from harn.ledger.store import CorruptLedgerError, Store
+from harn.system.owner import is_alive
+from harn.system.project import Project
+
+_STATE = msgspec.json.Decoder(SessionState)
+_encode = msgspec.json.encode
+# After these the ledger is synced to disk and its head is noted.
+_MILESTONES = frozenset(
+    (
+        "turn.completed",
+        "run.completed",
+        "check.completed",
+        "ledger.erased",
+        "ledger.acknowledged",
+        "ledger.gap",
+    )
+)
+
+
+class Journal:
+    """Writes one adapter's events to one project's ledger."""
+
+    def __init__(
+        self,
+        project: Project,
+        adapter: str,
+        capabilities: str | None = None,
+        provenance: Provenance = "live",
+        patience: float = 10,
+    ) -> None:
+        self.project, self.adapter, self.provenance = project, adapter, provenance
+        self.store = Store(project, patience)
+        self.places = Places(str(project.root), os.path.expanduser("~"), (), os.path.realpath)
+        self._capabilities = capabilities  # The adapter's digest. A new one opens a new epoch.
+        self._greeted = 0
+        self._set_aside: str | None = None
+
+    def close(self) -> None:
+        self.store.close()
+
+    @contextmanager
+    def entry(self, capture: str) -> Iterator["Entry"]:
+        """One transaction. If it finds the file corrupt it fails, and the next one starts a new ledger."""
+        try:
+            with self.store.transaction() as db:
+                entry = Entry(self, db, capture)
+                if self._greeted != self.store.generation:
+                    self._greet(entry)
+                yield entry
+                if entry.milestone:
+                    self._note_loss(entry)
+                entry.save_states()
+        except CorruptLedgerError:
+            self._set_aside = self.store.set_aside()
+            raise
+        self._greeted, self._set_aside = self.store.generation, None
+        if entry.milestone:
+            self._anchor()
+
+    def _greet(self, entry: "Entry") -> None:
+        """Open an epoch if one is due, and own up to whatever has gone missing."""
+        query = (
+            "SELECT facts FROM events WHERE type = 'ledger.epoch' AND adapter = ? ORDER BY seq DESC LIMIT 1"
+        )
+        (last,) = entry.db.execute(query, (self.adapter,)).fetchone() or ("",)
+        if not entry.head.seq or (self._capabilities and self._capabilities not in str(last)):
+            facts = {
+                "reason": "capabilities_changed" if last else "first_use",
+                "capabilities": self._capabilities,
+                "harn_version": __version__,
+                "format": FORMAT,
+                "nonce": os.urandom(8).hex(),  # No two ledgers share a hash.
+            }
+            entry.append(Event("ledger.epoch", now(), facts))
+        if self._set_aside:
+            entry.append(Event("ledger.gap", now(), {"reason": "ledger_corrupt", "kept_as": self._set_aside}))
+        self._note_loss(entry)
+
+    def _note_loss(self, entry: "Entry") -> None:
+        """The anchor is about to move on, so what it shows to be missing must go on record first."""
+        anchor = read_anchor(self.project)
+        if anchor and not contains(entry.db, anchor):
+            facts = {"reason": "head_lost", "lost_seq": anchor.seq, "lost_hash": anchor.hash.hex()}
+            query = "SELECT 1 FROM events WHERE type = 'ledger.gap' AND facts = ?"
+            if not entry.db.execute(query, (_encode(facts).decode(),)).fetchone():
+                entry.append(Event("ledger.gap", now(), facts))
+
+    def _anchor(self) -> None:
+        # The events are committed. A failure here must not make the caller write them again.
+        with suppress(LedgerError):
+            self.store.sync()
+            with self.store.locked() as db:
+                write_anchor(self.project, head_of(db))
+
+
+class Entry:
+    """What one transaction writes."""
+
+    def __init__(self, journal: Journal, db: Connection, capture: str) -> None:
+        self.journal, self.db, self.capture = journal, db, capture
+        self.head = head_of(db)
+        self.milestone = False
+        self._states: dict[str, tuple[SessionState, bytes]] = {}
+
+    def state(self, session_id: str) -> SessionState:
+        """A session's state. Changes to it are saved with the transaction."""
+        if session_id not in self._states:
+            row = self.db.execute("SELECT state FROM states WHERE session = ?", (session_id,)).fetchone()
+            state = _STATE.decode(row[0]) if row else SessionState(session_id, session_id)
+            self._states[session_id] = state, row[0] if row else _encode(state)
+        return self._states[session_id][0]
+
+    def save_states(self) -> None:
+        for session_id, (state, before) in self._states.items():
+            if (after := _encode(state)) != before:
+                self.db.execute("REPLACE INTO states VALUES (?, ?)", (session_id, after))
+
+    def record(self, signal: signals.Signal, owner: str | None = None) -> list[Event]:
+        """Record one signal from the process `owner`, and return the events it made."""
+        state, places = self.state(signal.session_id), self.journal.places
+        if isinstance(signal, signals.ToolSignal):
+            if signal.private is None and signal.action and signal.call_id not in state.calls:
+                signal.private = touches(signal.action, places).private
+        elif isinstance(signal, signals.SessionStart):
+            if signal.parent_session_id and not state.started:
+                state.root = self.state(signal.parent_session_id).root
+        elif isinstance(signal, signals.Prompt | signals.TurnStart) and state.owner != owner:
+            self.abandon(state)
+        step = Step(state, signal.time, places.root, owner)
+        recorder.record(step, signal)
+        return self._append_all(step)
+
+    def abandon(self, state: SessionState) -> None:
+        """Close a session's turn, as unknown, if the process that ran it is gone."""
+        if state.turn and not is_alive(state.owner):
+            query = "SELECT time FROM events WHERE session = ? ORDER BY seq DESC LIMIT 1"
+            (last_seen,) = self.db.execute(query, (state.id,)).fetchone() or (state.turn_started,)
+            step = Step(state, last_seen, self.journal.places.root)
+            recorder.end_turn(step, "unknown", error="The host ended before the turn did.")
+            self._append_all(step)
+
+    def append(self, event: Event) -> int:
+        """Add one event to the chain, and return its seq. Its content is scrubbed in place."""
+        journal, seq = self.journal, self.head.seq + 1
+        salt, body, digest = None, None, b""
+        if event.content:
+            event.content = scrub(event, self.capture)
+        if event.content:
+            salt, encoded = os.urandom(SALT_BYTES), _encode(event.content)
+            body, digest = encoded.decode(), body_digest(salt, encoded)
+        scope = (event.session, event.turn, event.call)
+        facts = _encode(event.facts).decode()
+        envelope = (seq, event.time, event.type, journal.adapter, journal.provenance, *scope, facts)
+        self.head = Head(seq, link(self.head.hash, envelope, digest))
+        self.db.execute(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
+            (*envelope, self.head.hash, salt, body),
+        )
+        derive(self.db, seq, event)
+        self.milestone |= event.type in _MILESTONES
+        return seq
+
+    def _append_all(self, step: Step) -> list[Event]:
+        for event in step.events:
+            self.append(event)
+        return step.events
