@@ -46,7 +46,8 @@ _BLOCK = re.compile(rb"[|>][+-]?\r?\n[ \t]+")
 _SECRET_FILE = re.compile(
     r"""(?:^|/)(?:
         \.env(?:[.-][^/]*)? | [^/]+\.env | \.envrc | \.dev\.vars
-      | id_(?:rsa|dsa|ecdsa|ed25519)[^/.]* | ssh_host_\w+_key | [^/]+\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
+      | id_(?:rsa|dsa|ecdsa|ed25519)[^/.]* | ssh_host_\w+_key
+      | [^/]+\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
       | [._]netrc | \.(?:npmrc|pypirc|pgpass|my\.cnf|htpasswd|git-credentials|vault-token|s3cfg|boto)
       | \.?(?:auth|credentials|secrets?|client_secret[^/]*|service[-_]?account[^/]*)\.json
       | (?:credentials|secrets?)\.(?:toml|ya?ml|ini) | \.(?:aws|gem|cargo)/credentials
@@ -100,7 +101,8 @@ def _walk(value: Any, hint: Hint, room: int) -> Any:
 
 
 def _without(data: bytes, spans: list[Span]) -> bytes:
-    kept, done = [], 0
+    kept: list[bytes] = []
+    done = 0
     for start, end in sorted(spans):
         if start > done or not kept:
             kept.append(data[done:start])
