@@ -3,7 +3,7 @@
 from typing import Any
 from zlib import crc32
 
-from harn.core.action import Action
+from harn.core.action import Action, Verdict
 from harn.core.events import Outcome
 from harn.core.scrub import label, size_of
 from harn.core.signals import ToolEnd, ToolExit, ToolResult, ToolSignal, ToolStart, Usage, WaitEnd, WaitStart
@@ -16,8 +16,8 @@ _WAIT_OUTCOMES: dict[str, Outcome] = {"reject": "denied", "cancelled": "interrup
 
 def start(step: Step, signal: ToolStart) -> None:
     verdict = signal.verdict
-    call_id = _open(step, signal, {"decision": verdict.decision, "rule": label(verdict.rule)}, verdict.reason)
-    if verdict.decision == "deny":
+    call_id = _open(step, signal, verdict)
+    if verdict and verdict.decision == "deny":
         _close(step, call_id, ToolResult(outcome="denied", decided_by="harn"))
 
 
@@ -27,8 +27,7 @@ def end(step: Step, signal: ToolEnd) -> None:
     if call_id is None:
         if action is None or signal.call_id in state.closed:
             return
-        # No hook ran before this call, so the guard never saw it.
-        call_id = _open(step, signal, {"decision": None, "rule": None}, None)
+        call_id = _open(step, signal, None)  # No hook ran before this call, so the guard never saw it.
     if call_id == signal.call_id:
         for nested in [i for i, call in state.calls.items() if call.host_id == call_id != i]:
             _close(step, nested, ToolResult(outcome="unknown"))
@@ -89,12 +88,16 @@ def _emit_side_effects(step: Step, made: OpenStep, paths: list[str] | None) -> N
     step.emit("files.changed", facts if paths else facts | {"paths": None}, paths=paths, worktree=step.root)
 
 
-def _open(step: Step, signal: ToolSignal, facts: dict[str, Any], reason: str | None) -> str:
+def _open(step: Step, signal: ToolSignal, verdict: Verdict | None) -> str:
     state, action, call_id = step.state, signal.action, signal.call_id
     assert action is not None
     if not signal.by_user:
         step.open_turn()
-    facts = {"tool": label(action.tool), **facts}
+    facts: dict[str, Any] = {
+        "tool": label(action.tool),
+        "decision": verdict and verdict.decision,
+        "rule": verdict and label(verdict.rule),
+    }
     if call_id in state.calls:
         state.nested += 1
         facts["parent_call_id"], call_id = call_id, f"{call_id}.{state.nested}"
@@ -113,13 +116,13 @@ def _open(step: Step, signal: ToolSignal, facts: dict[str, Any], reason: str | N
         input=_without_file_content(signal.input, action) if private else signal.input,
         paths=[step.relative(action.cwd, path) for path in action.reads + action.writes] or None,
         cwd=signal.cwd if signal.cwd != step.root else None,
-        reason=reason,
+        reason=verdict and verdict.reason,
     )
     return call_id
 
 
 def _find(step: Step, signal: ToolEnd) -> str | None:
-    """The open call that a result belongs to. Among calls that share an id, tool and input tell them apart."""
+    """The open call that a result belongs to. Tool and input tell apart calls that share an id."""
     calls = step.state.calls
     found = [i for i, call in calls.items() if call.host_id == signal.call_id]
     if signal.action:

@@ -49,8 +49,8 @@ class Event(Struct):
 
     type: EventType
     time: int  # Milliseconds since the Unix epoch.
-    facts: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies an empty default)
-    content: dict[str, Any] = {}  # noqa: RUF012
+    facts: dict[str, Any] = {}
+    content: dict[str, Any] = {}
     session: str | None = None
     turn: str | None = None
     call: str | None = None

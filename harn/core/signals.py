@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from harn.core.action import ALLOW, Action, Verdict
+from harn.core.action import Action, Verdict
 from harn.core.events import Outcome, now
 from harn.core.usage import Count, Dollars, Tokens, Total
 
@@ -69,7 +69,7 @@ class ToolSignal(Signal, kw_only=True):
 
 
 class ToolStart(ToolSignal, kw_only=True):
-    verdict: Verdict = ALLOW
+    verdict: Verdict | None = None  # None when the guard had no say.
 
 
 class ToolResult(Struct, kw_only=True):

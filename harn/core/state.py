@@ -1,7 +1,5 @@
 """What the recorder remembers of a session between signals. It holds no content, and stays small."""
 
-# ruff: noqa: RUF012 (msgspec copies an empty default)
-
 from msgspec import Struct
 
 from harn.core.usage import Total

@@ -14,7 +14,7 @@ class Step(Struct):
     time: int
     root: str  # The worktree, to which recorded paths are relative.
     owner: str | None = None  # The process that runs the session, if it is being watched live.
-    events: list[Event] = []  # noqa: RUF012 (msgspec copies an empty default)
+    events: list[Event] = []
 
     def emit(
         self, kind: EventType, facts: dict[str, Any], call: str | None = None, /, **content: Any

@@ -38,6 +38,19 @@ def write_anchor(project: Project, head: Head) -> None:
     draft.replace(path)
 
 
+def note_missed(project: Project, frames: int) -> None:
+    """Leave word of frames that could not be stored, for the next writer to record as a gap."""
+    folder = anchor_folder()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The count is in the name, because a full disk may still have room for an empty file.
+    (folder / f"{anchor_path(project).name}.{os.urandom(4).hex()}.missed.{frames}").touch(mode=0o600)
+
+
+def missed_notes(project: Project) -> dict[Path, int]:
+    notes = anchor_folder().glob(f"{anchor_path(project).name}.*.missed.*")
+    return {note: int(note.suffix[1:]) for note in notes if note.suffix[1:].isdecimal()}
+
+
 def head_of(db: Connection) -> Head:
     row = db.execute("SELECT seq, CAST(hash AS BLOB) FROM events ORDER BY seq DESC LIMIT 1").fetchone()
     return Head(*row) if row else GENESIS

@@ -18,7 +18,8 @@ def derive(db: Connection, seq: int, event: Event) -> None:
 def _session_started(db: Connection, seq: int, event: Event) -> None:
     parent, root = event.facts["parent_session_id"], event.facts["root_session_id"]
     db.execute(
-        "INSERT OR IGNORE INTO sessions (id, parent, root, started, updated, title) VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT OR IGNORE INTO sessions (id, parent, root, started, updated, title)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
         (event.session, parent, root, event.time, event.time, event.content.get("title")),
     )
 
@@ -57,7 +58,8 @@ def _tool_completed(db: Connection, seq: int, event: Event) -> None:
 def _usage(db: Connection, seq: int, event: Event) -> None:
     model, cost = event.facts["model"], event.facts["cost_usd"]
     db.execute(
-        "UPDATE sessions SET cost = cost + ?, unpriced = unpriced + ?, model = coalesce(?, model) WHERE id = ?",
+        "UPDATE sessions SET cost = cost + ?, unpriced = unpriced + ?, model = coalesce(?, model)"
+        " WHERE id = ?",
         (cost or 0, cost is None, model, event.session),
     )
     db.execute(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from sqlite3 import Connection
 
 import msgspec
@@ -15,7 +16,7 @@ from harn.core.scrub import scrub
 from harn.core.state import SessionState
 from harn.core.step import Step
 from harn.core.touches import Places, touches
-from harn.ledger.anchor import contains, head_of, read_anchor, write_anchor
+from harn.ledger.anchor import contains, head_of, missed_notes, read_anchor, write_anchor
 from harn.ledger.chain import SALT_BYTES, Head, body_digest, link
 from harn.ledger.derive import derive
 from harn.ledger.schema import FORMAT
@@ -70,13 +71,13 @@ class Journal:
                 yield entry
                 if entry.milestone:
                     self._note_loss(entry)
-                entry.save_states()
+                entry.save()
         except CorruptLedgerError:
             self._set_aside = self.store.set_aside()
             raise
         self._greeted, self._set_aside = self.store.generation, None
         if entry.milestone:
-            self._anchor()
+            self._anchor(entry.spent_notes)
 
     def _greet(self, entry: "Entry") -> None:
         """Open an epoch if one is due, and own up to whatever has gone missing."""
@@ -95,6 +96,9 @@ class Journal:
             entry.append(Event("ledger.epoch", now(), facts))
         if self._set_aside:
             entry.append(Event("ledger.gap", now(), {"reason": "ledger_corrupt", "kept_as": self._set_aside}))
+        for note, frames in missed_notes(self.project).items():
+            entry.append(Event("ledger.gap", now(), {"reason": "ledger_unwritable", "frames": frames}))
+            entry.spent_notes.append(note)
         self._note_loss(entry)
 
     def _note_loss(self, entry: "Entry") -> None:
@@ -106,11 +110,13 @@ class Journal:
             if not entry.db.execute(query, (_encode(facts).decode(),)).fetchone():
                 entry.append(Event("ledger.gap", now(), facts))
 
-    def _anchor(self) -> None:
+    def _anchor(self, spent_notes: list[Path]) -> None:
         # The events are committed. A failure here must not make the caller write them again.
         with suppress(LedgerError):
             self.store.sync()
             with self.store.locked() as db:
+                for note in spent_notes:
+                    note.unlink(missing_ok=True)
                 write_anchor(self.project, head_of(db))
 
 
@@ -121,7 +127,18 @@ class Entry:
         self.journal, self.db, self.capture = journal, db, capture
         self.head = head_of(db)
         self.milestone = False
+        self.spent_notes: list[Path] = []
+        self._cursors: dict[str, int] = {}
         self._states: dict[str, tuple[SessionState, bytes]] = {}
+
+    def advance(self, instance: str, frame: int) -> bool:
+        """Move a plugin's cursor on to `frame`. False if that frame is already stored."""
+        if instance not in self._cursors:
+            row = self.db.execute("SELECT frame FROM cursors WHERE instance = ?", (instance,)).fetchone()
+            self._cursors[instance] = row[0] if row else -1
+        fresh = frame > self._cursors[instance]
+        self._cursors[instance] = max(frame, self._cursors[instance])
+        return fresh
 
     def state(self, session_id: str) -> SessionState:
         """A session's state. Changes to it are saved with the transaction."""
@@ -131,7 +148,8 @@ class Entry:
             self._states[session_id] = state, row[0] if row else _encode(state)
         return self._states[session_id][0]
 
-    def save_states(self) -> None:
+    def save(self) -> None:
+        self.db.executemany("REPLACE INTO cursors VALUES (?, ?)", self._cursors.items())
         for session_id, (state, before) in self._states.items():
             if (after := _encode(state)) != before:
                 self.db.execute("REPLACE INTO states VALUES (?, ?)", (session_id, after))

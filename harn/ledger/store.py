@@ -93,6 +93,11 @@ class Store:
                 if db.in_transaction:
                     db.execute("ROLLBACK")
 
+    def wait_at_most(self, seconds: float) -> None:
+        self.patience = seconds
+        if self._db is not None:
+            self._db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+
     def sync(self) -> None:
         """Make what is committed survive a power cut, and not only a killed process."""
         with explained(self.path), open(f"{self.path}-wal", "rb") as log:

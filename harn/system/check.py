@@ -40,7 +40,7 @@ class CheckResult(NamedTuple):
 
 
 def run_check(command: str, cwd: Path, timeout: float, cancel: threading.Event | None = None) -> CheckResult:
-    """Run `command` in a shell until it ends, times out or is cancelled. The last 4 MiB of output are kept."""
+    """Run `command` in a shell until it ends, times out or is cancelled. Keeps the last 4 MiB of output."""
     started = time.monotonic()
     stopped: Outcome | None = None
     read_end, write_end = os.pipe()

@@ -71,7 +71,7 @@ def result(response: Any) -> ToolResult:
     return ToolResult(
         outcome="timed_out" if metadata.get("timeout") is True else "unknown" if background else outcome,
         exit_code=code,
-        output=_text(fields["output"] if "output" in fields else fields or None),
+        output=_text(fields.get("output", fields or None)),
         diff="".join(patch for patch in patches if isinstance(patch, str)) or None,
         decided_by=decided_by,
         background=background,

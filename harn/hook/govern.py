@@ -1,0 +1,86 @@
+"""Decisions that need the ledger: runs, budgets and file claims. They only ever tighten the guard's."""
+
+from harn.core import signals
+from harn.core.action import Verdict
+from harn.core.config import Budget
+from harn.core.events import Event, now
+from harn.core.redact import redact
+from harn.core.state import SessionState
+from harn.core.text import dollars
+from harn.ledger import live
+from harn.ledger.journal import Entry
+from harn.system.owner import is_alive
+
+ORPHANED = "The harn run that started this session was killed, so it stops here. Send a prompt to go on."
+TAKEN = "A harn run is driving this session in another process."
+
+
+def is_intruder(run: live.OpenRun | None, host: str | None) -> bool:
+    """Whether a second host has picked up a session that a live run is still driving."""
+    return run is not None and run.host not in (None, host) and is_alive(run.owner) and is_alive(run.host)
+
+
+def release_orphan(entry: Entry, run: live.OpenRun | None, session: str) -> live.OpenRun | None:
+    """A person has prompted this session, so a killed run no longer speaks for it."""
+    if run is None or is_alive(run.owner):
+        return run
+    entry.append(Event("run.completed", now(), {"run_id": run.run, "outcome": "unknown"}, session=session))
+    return None
+
+
+def halt(entry: Entry, state: SessionState, run: live.OpenRun | None, budget: Budget) -> Verdict | None:
+    """The reason, if there is one, why a session may do nothing more."""
+    if run and not is_alive(run.owner):
+        return Verdict("deny", "orphaned-run", ORPHANED)
+    if (
+        budget.session_usd is not None
+        and (spent := live.tree_cost(entry.db, state.root)) >= budget.session_usd
+    ):
+        return _over(entry, state, "session_usd", spent, budget.session_usd)
+    if budget.day_usd is not None and (spent := live.cost_today(entry.db)) >= budget.day_usd:
+        return _over(entry, state, "day_usd", spent, budget.day_usd)
+    return None
+
+
+def _over(entry: Entry, state: SessionState, name: str, spent: float, limit: float) -> Verdict:
+    root = entry.state(state.root)
+    if not root.over_budget:
+        root.over_budget = True
+        facts = {"budget": name, "spent_usd": round(spent, 10), "limit_usd": limit}
+        entry.append(Event("budget.exceeded", now(), facts, session=root.id, turn=root.turn))
+    reason = (
+        f"harn stopped this session: {dollars(spent)} is spent, and budget.{name} is {dollars(limit)}."
+        " To go on, a person can raise it in .harn/config.yaml."
+    )
+    return Verdict("deny", "budget", reason)
+
+
+def warn_if_blind(entry: Entry, state: SessionState, usage: signals.Usage, budget: Budget) -> None:
+    """Say so, once, when a session turns to a model whose cost no budget can count."""
+    if usage.cost_usd is None and state.priced and budget != Budget():
+        message = "This model has no price, so budgets cannot count it. Give it a cost in the host's config."
+        entry.append(
+            Event("diagnostic", now(), {"code": "unpriced_model", "message": message}, session=state.id)
+        )
+
+
+def unattended(verdict: Verdict) -> Verdict:
+    """Under a run there is nobody to ask, and `--auto` must not answer for them."""
+    reason = f"{verdict.reason} It needs a person's approval, and this run is unattended."
+    return Verdict("deny", verdict.rule, reason)
+
+
+def conflict(entry: Entry, state: SessionState, paths: tuple[str, ...]) -> Verdict | None:
+    for path in map(redact, paths):
+        if other := live.holder(entry.db, path, state.root):
+            name = path.removeprefix(entry.journal.places.root + "/")
+            reason = (
+                f"{name} is held by session {other} until its turn ends. Work on something else, or wait."
+            )
+            return Verdict("deny", "file-claim", reason)
+    return None
+
+
+def claim(entry: Entry, state: SessionState, paths: tuple[str, ...]) -> None:
+    for path in map(redact, paths):
+        live.claim(entry.db, path, state.root)
