@@ -18,12 +18,14 @@ class Use(IntFlag):
     WRITES = 4
     DISPLACES = 8  # Takes away the path and all below it, as a move does.
     DELETES = 16  # Recursively.
+    UNLINKS = 32  # Acts on a link itself, and leaves its target alone.
 
 
 Uses = Iterable[tuple[str, Use]]
 
-_MOVED = Use.READS | Use.WRITES | Use.DISPLACES
-_DELETED = Use.WRITES | Use.DISPLACES | Use.DELETES
+_REMOVED = Use.WRITES | Use.UNLINKS
+_MOVED = _REMOVED | Use.DISPLACES | Use.READS
+_DELETED = _REMOVED | Use.DISPLACES | Use.DELETES
 _EDITED = Use.READS | Use.WRITES
 
 _TEXT = names("--message --title --body --exclude --include --exclude-dir --ignore --grep --set --header")
@@ -77,7 +79,7 @@ def _unknown(args: Sequence[str]) -> Uses:
 def _remove(args: Sequence[str]) -> Uses:
     parsed = parse_args(args)
     recursive = any(name in ("-r", "-R") or name.startswith("--r") for name, _ in parsed.options)
-    return _each(parsed.operands, _DELETED if recursive else Use.WRITES)
+    return _each(parsed.operands, _DELETED if recursive else _REMOVED)
 
 
 def _transfer(source_use: Use, valued: str = "") -> Callable[[Sequence[str]], Uses]:
@@ -227,11 +229,13 @@ _PROGRAMS: dict[str, Callable[[Sequence[str]], Uses]] = {
     for group, uses in {
         # Their arguments are text, or a command that is listed in its own right.
         "echo printf cd pushd popd which type man tr sleep kill set read eval trap sudo doas env nohup time "
-        "timeout nice exec command builtin xargs watch basename dirname redis-cli": lambda _: (),
-        "ls stat test [ du df file realpath readlink tree wc ssh ssh-add ssh-keygen": _all(Use.NAMES, "-I"),
+        "timeout nice exec command builtin xargs watch basename dirname redis-cli test "
+        "export declare local unset": lambda _: (),
+        "ls stat du df file realpath readlink tree wc ssh ssh-add ssh-keygen": _all(Use.NAMES, "-I"),
         "rm": _remove,
         "rimraf trash trash-put": _all(_DELETED),
-        "rmdir unlink shred tee sponge": _all(Use.WRITES),
+        "rmdir unlink": _all(_REMOVED),
+        "shred tee sponge": _all(Use.WRITES),
         "touch truncate": _all(Use.WRITES, "-s -r -d -t --size --reference --date"),
         "mkdir chmod chown chgrp chattr": _all(Use.MAY_WRITE),
         "vi vim nvim nano ed ex emacs patch dos2unix unix2dos": _all(Use.READS | Use.MAY_WRITE),

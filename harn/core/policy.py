@@ -33,7 +33,8 @@ class Policy:
             if command := matcher.command:
                 self._by_command[command.program, command.words[0] if command.words else ""].append(number)
             elif matcher.paths or matcher.rule.removes:
-                self._on_removal.append(number)
+                if matcher.rule.removes or (matcher.paths and matcher.paths.anchors):
+                    self._on_removal.append(number)
                 self._by_clue += [(clue, number) for clue in (matcher.paths.clues if matcher.paths else ())]
             elif matcher.tool:
                 self._by_tool["*" if "*" in matcher.tool else matcher.tool].append(number)

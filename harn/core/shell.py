@@ -14,7 +14,14 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from harn.core.argv import UNKNOWN, Command, Glob, names, parse_args
-from harn.core.shell_syntax import TooComplex, parser, rough_commands, syntax_tree, unescape
+from harn.core.shell_syntax import (
+    TooComplex,
+    overlooked_substitutions,
+    parser,
+    rough_commands,
+    syntax_tree,
+    unescape,
+)
 from harn.core.shell_words import MAX_WORD, REDIRECTS, Words
 from harn.core.wrappers import inner_commands
 
@@ -29,8 +36,10 @@ CPU_SECONDS = 0.04
 # Most lines are only bare words joined by `&&`, and splitting those is five times as fast as parsing.
 _PLAIN_COMMAND = r"[\w./][\w./-]*+(?: [\w./:@+,=-]++)*+"
 _PLAIN = re.compile(rf"{_PLAIN_COMMAND}(?: && {_PLAIN_COMMAND})*+", re.ASCII)
-_KEYWORDS = names("if then else elif do for while until case select function export declare local readonly")
 _MOVES = names("cd pushd popd")
+_DECLARATIONS = names("export declare typeset local readonly unset")
+_KEYWORDS = names("if then else elif do for while until case select function") | _DECLARATIONS
+_NO_PROGRAMS = _MOVES | _DECLARATIONS | {""}
 _INERT = names("comment word number raw_string string_content heredoc_content variable_name")
 
 
@@ -49,7 +58,7 @@ class Script(NamedTuple):
 
     @property
     def runs_a_program(self) -> bool:
-        return any(command.program not in _MOVES for command in self.commands)
+        return any(command.program not in _NO_PROGRAMS for command in self.commands)
 
 
 @lru_cache(maxsize=8)
@@ -164,6 +173,8 @@ class _Walk(Words):
         if kind in ("subshell", "command_substitution", "process_substitution", "function_definition"):
             with self._subshell():
                 return self._sequence(children, stdin)
+        if kind in ("declaration_command", "unset_command"):
+            self._run([self.text(child) for child in node.children], None)
         if kind == "variable_assignment":
             self.assign(node)
         elif kind == "for_statement" and (variable := node.child_by_field_name("variable")):
@@ -222,16 +233,22 @@ class _Walk(Words):
 
     def _heredoc(self, node: Node, pending: list[Node], after: list[Node]) -> str:
         """The grammar puts the rest of the opening line inside the heredoc's node."""
-        body = ""
+        body, expands = "", False
         arguments = node.children_by_field_name("argument")
         for child in node.named_children:
-            if child.type == "heredoc_body":
+            if child.type == "heredoc_start":
+                expands = not set(self.text(child)) & set("'\"\\")
+            elif child.type == "heredoc_body":
                 body = self.text(child)
                 self._sequence([part for part in child.named_children if "expansion" not in part.type])
             elif child.type in REDIRECTS or child in arguments:
                 pending.append(child)
             elif not child.type.startswith("heredoc_"):
                 after.append(child)
+        for script in overlooked_substitutions(body) if expands else ():
+            with self._subshell():
+                self.spend(1)
+                self.script(script)
         return body
 
     def _run(self, words: Sequence[str], stdin: str | None) -> str | None:
@@ -284,6 +301,8 @@ class _Walk(Words):
             return unescape("\n".join(lines).replace("\\n", "\n"), quoted=True)
         if program == "tee" or (program == "cat" and not args):
             return stdin
+        if program == "find" and not any(arg.startswith("-") for arg in args if arg != "-print0"):
+            return " ".join(arg for arg in args if arg != "-print0") or "."
         if program == "pwd":
             return cwd
         if program == "git" and args == ("rev-parse", "--show-toplevel"):

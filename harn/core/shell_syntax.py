@@ -11,9 +11,13 @@ if TYPE_CHECKING:
 
 _CHUNK = 256
 _MAX_ALTERNATIVES = 256
+_MAX_PIPES = 250
+_MAX_ESCAPES = 20_000
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(['"\\]?)([A-Za-z_][\w-]{0,63})['"]?""")
+_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]++|\\.)*+\"""", re.DOTALL)
 _PIECE = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[<>]&|[^\n;&|()`'"\\])++""", re.DOTALL)
 _LEADING_KEYWORDS = re.compile(r"\s*(?:(?:if|then|elif|else|while|until|do|\{|!)\s+)*")
+_SUBSTITUTION = re.compile(r"(?s:\\.)|`([^`]*+)`|(?m:^)[ \t]*+\$\(((?:[^()\n]|\([^()\n]*+\))*+)\)")
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _ESCAPE = re.compile(r"\\\n|\\(.)", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\\n|\\([$`"\\])')
@@ -39,6 +43,10 @@ def syntax_tree(text: str, deadline: float) -> tuple["Node", bytes]:
     if len(source) <= _CHUNK:
         return parser().parse(source).root_node, source
 
+    # Ending a long pipeline takes the grammar quadratic time, and no deadline can interrupt that.
+    if text.count("|") > _MAX_PIPES and _QUOTED.sub("", _without_heredocs(text)).count("|") > _MAX_PIPES:
+        raise TooComplex(f"it has more than {_MAX_PIPES} pipes")
+
     def read(offset: int, _: object) -> bytes:
         end = offset + _CHUNK
         while end < len(source) and source[end] & 0xC0 == 0x80:  # Keep a character in one piece.
@@ -53,14 +61,23 @@ def syntax_tree(text: str, deadline: float) -> tuple["Node", bytes]:
 
 def rough_commands(text: str) -> Iterator[str]:
     """The pieces between operators, for text that the grammar rejects but a shell might run."""
-    for _, start, end in reversed(list(_heredocs(text))):
-        text = text[:start] + text[end:]
-    for piece in _PIECE.finditer(_HEREDOC.sub(" ", text)):
+    for piece in _PIECE.finditer(_HEREDOC.sub(" ", _without_heredocs(text))):
         yield _LEADING_KEYWORDS.sub("", piece[0], count=1)
 
 
+def overlooked_substitutions(body: str) -> Iterator[str]:
+    """What the grammar misses in an unquoted heredoc: backticks, and a `$(…)` that starts a line."""
+    if "`" in body or "$(" in body:
+        yield from (match[1] or match[2] or "" for match in _SUBSTITUTION.finditer(body))
+
+
 def unescape(text: str, *, quoted: bool = False) -> str:
-    return (_QUOTED_ESCAPE if quoted else _ESCAPE).sub(r"\1", text) if "\\" in text else text
+    if "\\" not in text:
+        return text
+    text, count = (_QUOTED_ESCAPE if quoted else _ESCAPE).subn(r"\1", text, _MAX_ESCAPES)
+    if count == _MAX_ESCAPES:
+        raise TooComplex(f"a word has {_MAX_ESCAPES:,} backslashes or more")
+    return text
 
 
 def c_string(text: str) -> str:
@@ -95,6 +112,12 @@ def _heredocs(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
             return
         position = closer.end()
         yield opener, start, position
+
+
+def _without_heredocs(text: str) -> str:
+    for _, start, end in reversed(list(_heredocs(text))):
+        text = text[:start] + text[end:]
+    return text
 
 
 def _quote_heredocs(text: str) -> str:

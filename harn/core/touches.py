@@ -1,5 +1,6 @@
 """The files that a tool call touches, as far as its arguments show."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -12,9 +13,11 @@ from harn.core.shell import Script, located, parse
 from harn.core.shell_words import MAX_WORD
 
 MAX_PATHS = 1500
+MAX_GLOBS = 200
 MAX_GLOB_MATCHES = 500
 MAX_GLOB_FOLDERS = 50
 _NO_SCRIPT = Script()
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udfff]")
 
 
 class Places(NamedTuple):
@@ -48,9 +51,9 @@ class Touches(NamedTuple):
 
 def touches(action: Action, places: Places) -> Touches:
     script = parse(action.command, action.cwd, places.home, places.root) if action.command else _NO_SCRIPT
-    named = list(dict.fromkeys(_named(action, script, places.home)))
-    if len(named) > MAX_PATHS or sum(word.count("/") for word, *_ in named) > 8 * MAX_PATHS:
-        script, named = script._replace(refusal=f"it names more than {MAX_PATHS:,} files or folders"), []
+    named = list(_named(action, script, places.home))
+    if excess := _excess([entry[0] for entry in named]):
+        script, named = script._replace(refusal=excess), []
     each: list[Touch] = []
     reads: dict[str, None] = {}
     writes: dict[str, None] = {}
@@ -104,15 +107,21 @@ def _named(action: Action, script: Script, home: str) -> Iterator[tuple[str, str
 
 
 def _is_path(word: str) -> bool:
-    if not 0 < len(word) <= MAX_WORD or "\0" in word or word == "-":
-        return False
-    return word.isascii() or not any("\ud800" <= character <= "\udfff" for character in word)
+    return 0 < len(word) <= MAX_WORD and word != "-" and not _NOT_IN_A_PATH.search(word)
+
+
+def _excess(words: list[str]) -> str | None:
+    if len(words) > MAX_PATHS or "".join(words).count("/") > 8 * MAX_PATHS:
+        return f"it names more than {MAX_PATHS:,} files"
+    if len(words) > MAX_GLOBS and sum(isinstance(word, Glob) for word in words) > MAX_GLOBS:
+        return f"it has more than {MAX_GLOBS} wildcards"
+    return None
 
 
 def _real(path: str, word: str, cwd: str, use: Use, places: Places) -> str:
     if UNKNOWN in path:
         return path
-    if Use.DISPLACES in use and not word.endswith(("/", ".")):  # Removing a link leaves its target alone.
+    if Use.UNLINKS in use and not word.endswith(("/", ".")):
         folder, _, name = path.rpartition("/")
         return f"{places.resolve(folder or '/').rstrip('/')}/{name}"
     if ".." in word and not isinstance(word, Glob):  # After a link, `..` is the parent of its target.
@@ -130,11 +139,10 @@ class _Globs:
     def matches(self, pattern: str) -> list[str]:
         if self._entries is None or UNKNOWN in pattern:
             return []
-        found = [""]
-        for part in pattern[1:].split("/"):
-            if not _is_wild(part):
-                found = [f"{folder}/{part}" for folder in found]
-                continue
+        parts = pattern.split("/")
+        fixed = next((index for index, part in enumerate(parts) if _is_wild(part)), len(parts))
+        found = ["/".join(parts[:fixed])]
+        for part in parts[fixed:]:
             folders = found[: self._folders]
             self._folders -= len(folders)
             found = [
