@@ -1,4 +1,4 @@
-"""Where one project's jobs wait for its ledger. If the ledger fails, they keep their order until it is back."""
+"""Where one project's jobs wait for its ledger. If it fails, they keep their order until it is back."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The `agent-hook` entry point. It uses argparse, because importing click would slow every session's start."""
+"""The `agent-hook` entry point. It uses argparse: importing click would slow every session's start."""
 
 import argparse
 import gc
