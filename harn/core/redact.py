@@ -6,21 +6,22 @@ those patterns are then compiled and run. All of it works on UTF-8 bytes, whose 
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import re2
 
-from harn.core import secret_shapes
 from harn.core.secret_names import (
     STEMS,
     Hint,
     hint_of,
     is_secret_literal,
+    is_secret_setting,
     is_secret_word,
     looks_random,
     stands_in,
 )
+from harn.core.secret_shapes import BREAK, CERTAIN, LIKELY, MARGIN, PLACED, START
 
 MARKER = "[redacted]"
 MAX_DEPTH = 64
@@ -32,17 +33,17 @@ Span = tuple[int, int]
 _JUDGED = 200
 _NAME = rf"[\w.-]*(?i:{STEMS})[\w.-]*"
 _ASSIGNED = rf"""{_NAME}[\\"'\]]*(?:: ?(?:str|string|String|&str) )?[ \t]*(?::=|=>|\?=|[:=])[ \t]*"""
-_FLAG = rf"(?:\s-|\b(?:set|ENV|setx|setenv) +){_NAME} +"
-_DIRECTIVE = r"\b(?:requirepass|masterauth) +"
+_FLAG = rf"(?:(?:^|\s|\\n)-|{START}(?:set|ENV|setx|setenv) +){_NAME} +"
+_DIRECTIVE = rf"{START}(?:requirepass|masterauth) +"
 _PAIRED = (
-    rf"""(?:<{_NAME}>|\(["']{_NAME}["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*[\s+-]+"""
-    r"""[\\"']*(?i:value)[\\"']*[:=] *)"""
+    rf"""(?:<{_NAME}>|\(\\?["']{_NAME}\\?["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*"""
+    rf"""(?:{BREAK}{MARGIN}| +)[\\"']*(?i:value)[\\"']*[:=] *)"""
 )
 _NAME_IN = re.compile(rb"[\w.-]+")
 _OPENING = re.compile(rb"""[bfru]?(\\{0,7}["'`])""")
-_BARE = re.compile(rb"""(?:[^\s"'`\\,;&)<]|[,;&)<](?=[^\s"'`\\,;&)/])(?![\w.-]{1,40}=))*+""")
+_BARE = re.compile(rb"""(?:[^\s"'`\\,;&)<]|[,;&)<](?=[^\s"'`\\,;&)/:])(?![\w.-]{1,40}=))*+""")
 _LINE_END = re.compile(rb"""[ \t]*(?:[\r\n#"']|\\[rn"]|$)""")
-_BLOCK = re.compile(rb"[|>][+-]?\r?\n[ \t]+")
+_BLOCK = re.compile(rb"[|>][+-]?(?:\r?\n|\\n)(?:[+-]| *\d{1,9}[:|\t])?[ \t]+")
 _SECRET_FILE = re.compile(
     r"""(?:^|/)(?:
         \.env(?:[.-][^/]*)? | [^/]+\.env | \.envrc | \.dev\.vars
@@ -85,7 +86,7 @@ def is_secret_file(path: str) -> bool:
 
 def _walk(value: Any, hint: Hint, room: int) -> Any:
     if isinstance(value, str):
-        return MARKER if is_secret_literal(hint, value[:_JUDGED]) else redact(value)
+        return MARKER if is_secret_setting(hint, value[:_JUDGED]) else redact(value)
     if not isinstance(value, dict | list | tuple):
         return MARKER if hint is Hint.PASSWORD and type(value) is int and abs(value) > 999 else value
     if not room:
@@ -124,27 +125,31 @@ def _named(pattern: str, data: bytes) -> Iterator[Span]:
         begin, start = match.span()
         if start < done:
             continue
-        lead = data[max(begin, start - _JUDGED) : start]
-        if data[begin - 1 : begin] == b"\\":
-            lead = lead[1:]  # The `n` of a spelled-out line break.
-        names = [name.decode() for name in _NAME_IN.findall(lead)]
-        name = max(names, key=lambda name: hint_of(name).value, default="")
-        if (hint := hint_of(name)) is Hint.NONE:
-            continue
-        # In `NAME=value`, a flag or a query, an unquoted word is data. Elsewhere it may be code.
-        in_query = data[begin - 1 : begin] in (b"?", b"&", b";")
-        literal = name[0] == "-" or (lead.endswith(b"=") and (name.isupper() or in_query))
-        if span := _value(data, start, hint, literal=literal or (lead.endswith(b">") and b"=" not in lead)):
+        hint, literal = _read_lead(data[max(0, begin - 1, start - _JUDGED) : start])
+        if hint is not Hint.NONE and (span := _value(data, start, hint, literal=literal)):
             done = span[1]
             yield span
+
+
+@lru_cache(maxsize=4096)
+def _read_lead(lead: bytes) -> tuple[Hint, bool]:
+    """The hint in the text that leads up to a value, and whether an unquoted word there is surely data."""
+    names = [name.decode() for name in _NAME_IN.findall(re.sub(rb"\\[nrt]", b" ", lead))]
+    name = max(names, key=lambda name: hint_of(name).value, default="")
+    if lead.rstrip().endswith(b",") and not name.isupper() and hint_of(name) is Hint.PASSWORD:
+        return Hint.TOKEN, False  # `("password", "email")` is more often a list of fields than a setting.
+    in_variable = lead.endswith(b"=") and (name.isupper() or lead[:1] in (b"?", b"&", b";"))
+    in_element = lead.endswith(b">") and not lead.endswith(b"=>")
+    return hint_of(name), name.startswith("-") or in_variable or in_element or lead.endswith(b"requirepass ")
 
 
 def _value(data: bytes, start: int, hint: Hint, *, literal: bool) -> Span | None:
     if opening := _OPENING.match(data, start):
         start, body = opening.end(), _quoted(opening[1])
         end = _end(body, data, start, start + _JUDGED)
+        judge = is_secret_setting if literal else is_secret_literal
         # After `"Password: "` comes the code that follows a string, not a value.
-        secret = data[start : start + 1] not in b" ,)" and is_secret_literal(hint, _sample(data, start, end))
+        secret = data[start : start + 1] not in b" ,)" and judge(hint, _sample(data, start, end))
     else:
         start, body = block.end() if (block := _BLOCK.match(data, start)) else start, _BARE
         end = _end(body, data, start, start + _JUDGED)
@@ -152,9 +157,11 @@ def _value(data: bytes, start: int, hint: Hint, *, literal: bool) -> Span | None
         if value.startswith(("=", "--")):
             return None
         if literal:
-            secret = is_secret_literal(hint, value) and value[0] != "-"
+            secret = is_secret_setting(hint, value) and (value[0] != "-" or looks_random(value))
         else:
-            secret = is_secret_word(hint, value, ends_line=_LINE_END.match(data, end, end + 80) is not None)
+            is_argument = data[start - 1 : start] == b"=" and data[end : end + 1] in (b" ", b";", b"&")
+            complete = is_argument or _LINE_END.match(data, end, end + 80) is not None
+            secret = is_secret_word(hint, value, complete=complete)
     return (start, _end(body, data, start, len(data))) if secret else None
 
 
@@ -193,8 +200,8 @@ def _scanner() -> Any:
 
 
 _FINDERS: list[tuple[str, Callable[[bytes], Iterator[Span]]]] = [
-    *((p, partial(_shaped, p, bool)) for p in secret_shapes.CERTAIN),
-    *((p, partial(_shaped, p, lambda value: not stands_in(value))) for p in secret_shapes.PLACED),
-    *((p, partial(_shaped, p, looks_random)) for p in secret_shapes.LIKELY),
+    *((p, partial(_shaped, p, bool)) for p in CERTAIN),
+    *((p, partial(_shaped, p, lambda value: not stands_in(value))) for p in PLACED),
+    *((p, partial(_shaped, p, looks_random)) for p in LIKELY),
     *((p, partial(_named, p)) for p in (_ASSIGNED, _FLAG, _DIRECTIVE, _PAIRED)),
 ]

@@ -11,8 +11,8 @@ class Hint(Enum):
 
     NONE = 0
     WEAK = 1  # `key`, `signature`: a secret only if the value looks random.
-    TOKEN = 2  # Made by a machine, so a plain word is not one.
-    PASSWORD = 3  # Chosen by a person, so it can be anything.
+    TOKEN = 2  # Also a common word in code, where a plain word beside it is no secret.
+    PASSWORD = 3  # Means a secret wherever it stands, and a person may have chosen any value.
 
 
 def _set(words: str) -> frozenset[str]:
@@ -22,8 +22,11 @@ def _set(words: str) -> frozenset[str]:
 # Every name with a hint contains one of these.
 STEMS = "pass|pw|secret|token|key|cred|auth|sig|salt|pepper|sess|cookie|psk|pat|jwt|bearer|mnemonic|hmac"
 
-_PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "passcode", "requirepass", "masterauth", "sshpass")
-_TOKEN_ENDINGS = ("secret", "token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "privkey")
+_PASSWORD_ENDINGS = (
+    *("password", "passwd", "passphrase", "passcode", "requirepass", "masterauth", "sshpass"),
+    *("secret", "secretkey", "apikey"),
+)
+_TOKEN_ENDINGS = ("token", "accesskey", "privatekey", "authkey", "privkey")
 _PASSWORDS = _set("pass pwd pw psk mnemonic")
 _TOKENS = _set("credential credentials creds auth authorization jwt bearer pepper")
 _WEAK = _set("key keys tokens secrets passwords sig signature salt session sessionid cookie pat hmac")
@@ -50,13 +53,17 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _STAND_IN = re.compile(
     r"""\\?\$(?:[{(]|[A-Z_][A-Z0-9_]*(?![a-z])|[a-z_]+$|\d$|env:)  # a variable or a substitution
       | [#%]?\{[{\w.\[\]'" ]*[}(:!] | \{\{ | %[s(] | %\w+%$ | <%      # a template
-      | <[\w\ -]+>? $ | \[redacted | (?:\*+|x+|X+|\.+|…|-+|\?)$ | (?i:your)[-_\ ]
+      | <[\w\ -]+>?\.? $ | \[redacted | (?:\*+|xxx+|XXX+|\.+|…|-+|\?)$ | (?i:your)[-_\ ]
       | (?:~|\.\.?)/ | /[a-z_.-]+(?:/[\w.@+-]*)*$                     # a path""",
     re.VERBOSE,
 )
 _EXPRESSION = re.compile(r"[-*&!@:(\[{]*(?:[A-Za-z_]\w*(?:(?:\.|\?\.|::|->)[A-Za-z_]\w*)*)(?:[(\[<]|[!?:]?$)")
 _WORDS = re.compile(r"[A-Za-z_.:/ -]*\d{0,2}")
-_MENTION = re.compile(r"(?i)pass|pwd|secret|token|key|cred|auth")
+_TOKEN = re.compile(r"[^*<>(){}]{8,}|\S{16,}")
+_LABEL = re.compile(r"(?i)(?:[a-z_ ]*[_ ])?password(?:[_ :][a-z_ :.]*)?")
+_MENTION = re.compile(
+    r"(?i:^(?:password|passwd|secret|token|apikey|credential)s?$)|Pass|Secret|Token|Key|Cred"
+)
 
 
 @lru_cache(maxsize=4096)
@@ -68,7 +75,7 @@ def hint_of(name: str) -> Hint:
     if not words or words[-1] in _ABOUT:
         return Hint.NONE
     last, kind = words[-1], words[-2] if len(words) > 1 else ""
-    if last.endswith(_PASSWORD_ENDINGS):
+    if last.endswith(_PASSWORD_ENDINGS) or kind + last in ("apikey", "secretkey"):
         return Hint.PASSWORD
     if kind in _HARMLESS_KINDS:
         return Hint.NONE
@@ -99,32 +106,40 @@ def looks_random(value: str) -> bool:
     return changes >= max(4, len(kinds) * (0.18 if 1 in kinds else 0.24))
 
 
+def is_secret_setting(hint: Hint, value: str) -> bool:
+    """Judge the value of an environment variable, a flag or a JSON key, where a name means what it says."""
+    if hint is Hint.TOKEN:
+        return len(value) >= 4 and " " not in value and not stands_in(value)
+    return not stands_in(value) if hint is Hint.PASSWORD else is_secret_literal(hint, value)
+
+
 def is_secret_literal(hint: Hint, value: str) -> bool:
-    """Judge a value that is surely data: it was quoted, or is in an environment variable or a flag."""
+    """Judge a quoted value, which may be any string in a program."""
     if hint is Hint.NONE or stands_in(value):
         return False
     if hint is Hint.WEAK:
         return looks_random(value) and "://" not in value
     if hint is Hint.PASSWORD:
-        is_label = _WORDS.fullmatch(value) and "password" in value.lower() and not value[-1].isdigit()
-        return len(value) >= 3 and not is_label
+        return len(value) >= 3 and not _LABEL.fullmatch(value)
     if len(value) < 6 or " " in value or (value.isdigit() and len(value) < 12):
         return False
     return (len(value) >= 20 and value.isalpha()) or looks_random(value) or not _WORDS.fullmatch(value)
 
 
-def is_secret_word(hint: Hint, value: str, *, ends_line: bool) -> bool:
-    """Judge an unquoted value, which may as well be code or prose."""
+def is_secret_word(hint: Hint, value: str, *, complete: bool) -> bool:
+    """Judge an unquoted value, which may as well be code or prose. `complete`: no expression goes on."""
     if not is_secret_literal(hint, value) or not any(c.isalnum() for c in value):
         return False
     code = _EXPRESSION.match(value)
     if code is None:
-        return ends_line or not _WORDS.fullmatch(value)
-    if looks_random(code[0]):
+        if hint is not Hint.PASSWORD and not _TOKEN.fullmatch(value):
+            return False
+        return complete or not _WORDS.fullmatch(value)
+    if looks_random(code[0]) and "." not in code[0]:
         return True
     if any(mark in code[0] for mark in "._([<:"):
         return False
     if any(c.isdigit() for c in value):
         return len(value) >= 6
     is_type = value[0].isupper() and value.endswith(("Str", "String", "Field", "Type"))
-    return ends_line and len(value) >= 5 and not is_type and not _MENTION.search(value)
+    return complete and len(value) >= 5 and not is_type and not _MENTION.search(value)

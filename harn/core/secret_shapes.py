@@ -1,13 +1,13 @@
 """Secrets known by their own form or their place. Each pattern is RE2, and its last matched group goes."""
 
 # A word's start, also after a line break that is spelled out inside a JSON string.
-_START = r"(?:\b|\\[nrt])"
+START = r"(?:\b|\\[nrt])"
 _ARGUMENT = r"""(?:'([^'\n]+)'|\\?"([^"\\\n]+)|([^\s'"\\;|&-][^\s'"\\]*))"""
 _SAME_COMMAND = r"\b(?:[^\n|;&]|\\\n)*?\s"
 _KEY_LABEL = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?----"
-_BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)"
+BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)"
 # What a diff, `cat -n`, a comment or a string literal puts around a line.
-_MARGIN = r"""[ \t\d:|>#"'+-]*(?:→[ \t]*)?"""
+MARGIN = r"""[ \t\d:|>#"'+-]*(?:→[ \t]*)?"""
 _LINE_END = r"""[ "',+\\]*"""
 
 _VENDORS = (
@@ -34,14 +34,14 @@ _VENDORS = (
 )
 
 CERTAIN = (
-    rf"{_START}({'|'.join(_VENDORS)})",
+    rf"{START}({'|'.join(_VENDORS)})",
     # A private key from its first line on. The end may have been cut off.
-    rf"BEGIN {_KEY_LABEL}-?((?:(?:{_LINE_END}{_BREAK}{_MARGIN})+(?:[A-Za-z0-9+/=]{{16,}}|[\w-]+: [\w,. -]+)"
-    rf"| ?[A-Za-z0-9+/=]{{16,}})+(?:(?:{_LINE_END}{_BREAK}{_MARGIN}| )[A-Za-z0-9+/=]+)??)"
-    rf"(?:(?:{_LINE_END}{_BREAK}{_MARGIN}| )?---- ?END|{_LINE_END}(?:{_BREAK}|$)|[^A-Za-z0-9+/=])",
+    rf"BEGIN {_KEY_LABEL}-?((?:(?:{_LINE_END}{BREAK}{MARGIN})+(?:[A-Za-z0-9+/=]{{16,}}|[\w-]+: [\w,. -]+)"
+    rf"| ?[A-Za-z0-9+/=]{{16,}})+(?:(?:{_LINE_END}{BREAK}{MARGIN}| )[A-Za-z0-9+/=]+)??)"
+    rf"(?:(?:{_LINE_END}{BREAK}{MARGIN}| )?---- ?END|{_LINE_END}(?:{BREAK}|$)|[^A-Za-z0-9+/=])",
     # The same from its last line back, when the start was cut off.
-    rf"((?:[A-Za-z0-9+/=]{{16,}}(?:{_LINE_END}{_BREAK}{_MARGIN}| ))+(?:[A-Za-z0-9+/=]+"
-    rf"(?:{_LINE_END}{_BREAK}{_MARGIN}| ))*?)-?---- ?END {_KEY_LABEL}",
+    rf"((?:[A-Za-z0-9+/=]{{16,}}(?:{_LINE_END}{BREAK}{MARGIN}| ))+(?:[A-Za-z0-9+/=]+"
+    rf"(?:{_LINE_END}{BREAK}{MARGIN}| ))*?)-?---- ?END {_KEY_LABEL}",
     r"Private-Lines: \d+\r?\n((?:[A-Za-z0-9+/=]+\r?\n)+)",
     r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})",
     r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,})",
@@ -54,23 +54,23 @@ PLACED = (
     r"""(?i:authorization)[\\"'\]]*\s?[:=,] *[\\"'`]*(?i:bearer|basic|token|bot|apikey|negotiate|ntlm) +"""
     r"""([^\s'"`\\,;]{4,})""",
     r"""(?i:cookie)[\\"']*: *[\\"']*([\w.-]+=[^\r\n'"\\]+)""",
-    rf"""\bcurl{_SAME_COMMAND}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[\\"']*[^\s:'"]*:([^\s'"\\]+)""",
-    rf"""\bcurl{_SAME_COMMAND}(?:-b|--cookie) [\\"']*([\w.-]+=[^\n'"\\]+)""",
-    rf"\b(?:mysql\w*|mariadb[\w-]*){_SAME_COMMAND}-p{_ARGUMENT}",
-    rf"\b(?:sshpass|(?:docker|podman|az|oc|registry) login|mongo\w*){_SAME_COMMAND}-p ?{_ARGUMENT}",
-    rf"\bredis-cli{_SAME_COMMAND}-a {_ARGUMENT}",
-    rf"\b(?:sqlcmd|bcp){_SAME_COMMAND}-P ?{_ARGUMENT}",
-    rf"\bldap[a-z]+{_SAME_COMMAND}-w {_ARGUMENT}",
+    rf"""{START}curl{_SAME_COMMAND}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[\\"']*[^\s:'"]*:([^\s'"\\]+)""",
+    rf"""{START}curl{_SAME_COMMAND}(?:-b|--cookie) [\\"']*([\w.-]+=[^\n'"\\]+)""",
+    rf"{START}(?:mysql\w*|mariadb[\w-]*){_SAME_COMMAND}-p{_ARGUMENT}",
+    rf"{START}(?:sshpass|(?:docker|podman|az|oc|registry) login|mongo\w*){_SAME_COMMAND}-p ?{_ARGUMENT}",
+    rf"{START}redis-cli{_SAME_COMMAND}-a {_ARGUMENT}",
+    rf"{START}(?:sqlcmd|bcp){_SAME_COMMAND}-P ?{_ARGUMENT}",
+    rf"{START}ldap[a-z]+{_SAME_COMMAND}-w {_ARGUMENT}",
     rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",
     r"(?i:identified(?: with \w+)? by|(?:with|encrypted|login) password) '([^'\n]+)'",
-    r"\blogin \S+\s+password ([^\s\\]+)",
-    r"""\becho (?:-n )?["']?([^\s'"|]+)["']? ?\|[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
+    rf"{START}login \S+\s+password ([^\s\\]+)",
+    rf"""{START}echo (?:-n )?["']?([^\s'"|]+)["']? ?\|[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
 )
 
 # The likely place of a secret: what is there goes if it looks random.
 LIKELY = (
-    rf"{_START}(?i:bearer) +([\w.~+/=-]{{16,}})",
+    rf"{START}(?i:bearer) +([\w.~+/=-]{{16,}})",
     r"://([\w-]{16,}):?@",
-    rf"{_START}((?:[a-z]+[_-])?(?:sk|key|secret|token|pat|api|live)[_-][\w-]{{20,}})",
+    rf"{START}((?:[a-z]+[_-])?(?:sk|key|secret|token|pat|api|live)[_-][\w-]{{20,}})",
     r"""(?i:password|secret|token|key) (?:is:? |to )?["'`]?([\w+/=-]{16,})""",
 )
