@@ -1,13 +1,20 @@
 """What `harn init` asks of an adapter."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from harn.system.project import Project
 
 
+class OwnedFile(NamedTuple):
+    name: str
+    path: str  # From the project's root.
+    comment: str  # What starts a comment in it, for the ownership header.
+    body: str
+
+
 class Installer(Protocol):
-    def owned_files(self) -> dict[str, str]:
-        """The text of each file that the host loads, by its path from the project's root."""
+    def owned_files(self) -> list[OwnedFile]:
+        """The files that make the host load harn, in the order of writing."""
 
     def settings_path(self) -> str:
         """Where the plugin looks for this machine's launcher, from the project's root."""

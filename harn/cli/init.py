@@ -1,26 +1,58 @@
 """`harn init`."""
 
-import json
-import sysconfig
+import sys
 
 import click
 
 from harn.adapters.base import Adapter
-from harn.cli.options import adapter_option
-from harn.system.assets import TEMPLATES
-from harn.system.project import CONFIG, find_project
+from harn.cli.options import adapter_option, json_option
+from harn.cli.wiring import change, dry_run_option, report
+from harn.core.errors import UsageError
+from harn.core.text import printable
+from harn.system.project import find_project
+from harn.wiring.plan import init_command, survey
+from harn.wiring.settings import OnFailure
 
 
 @click.command()
 @adapter_option
-@click.option("--on-failure", type=click.Choice(["refuse", "allow"]), default="refuse")
-def command(adapter: Adapter, on_failure: str) -> None:
-    """Wire this project, so that sessions are guarded and recorded."""
-    project, installer = find_project(), adapter.installer()
-    settings = {"launcher": f"{sysconfig.get_path('scripts')}/agent-hook", "on_failure": on_failure}
-    files = installer.owned_files() | {installer.settings_path(): json.dumps(settings)}
-    if not project.config_path.exists():
-        files[CONFIG] = (TEMPLATES / "config.yaml.j2").read_text(encoding="utf-8")
-    for name, text in files.items():
-        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (project.root / name).write_text(text, encoding="utf-8")
+@click.option("--check", is_flag=True, help="Change nothing, and exit 1 if the wiring has drifted.")
+@dry_run_option
+@click.option("--force", is_flag=True, help="Overwrite hand edits to harn's own files.")
+@click.option(
+    "--on-failure",
+    type=click.Choice(["refuse", "allow"]),
+    help="What happens to tool calls while the recorder is down. Kept once chosen; at first, refuse.",
+)
+@json_option
+def command(
+    adapter: Adapter, check: bool, dry_run: bool, force: bool, on_failure: OnFailure | None, as_json: bool
+) -> None:
+    """Wire this project, so that sessions are guarded and recorded.
+
+    Writes the plugin, a region in AGENTS.md, a skill and a starter config: all of them, or none.
+    Run it again after harn is upgraded or moved.
+    """
+    if check and (force or dry_run):
+        raise UsageError(
+            "--check changes nothing, so it takes neither --force nor --dry-run", "Leave one out."
+        )
+    project, again = find_project(), init_command(adapter)
+    pieces = survey(project, adapter, on_failure)
+    if check:
+        findings = [piece.finding(again) for piece in pieces]
+        sys.exit(0 if report(findings, as_json, root=str(project.root)) else 1)
+    files = {piece.path: piece.wanted for piece in pieces if piece.state != "current"}
+    change(
+        project, files, [piece.finding(again) for piece in pieces if piece.blocks(force)], dry_run, as_json
+    )
+    if as_json or (files and dry_run):
+        return
+    root, host = printable(str(project.root)), adapter.profile.name
+    if not files:
+        click.echo(f"{root} is already wired for {host}.")
+        return
+    click.echo(
+        f"\n{root} is wired for {host}. Commit these files; git ignores the one that names this machine."
+    )
+    click.echo(f"Restart {host} if it is running. To prove the whole path, run: harn doctor --live")

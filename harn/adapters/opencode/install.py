@@ -1,24 +1,38 @@
 """The files that make OpenCode load harn."""
 
+from harn.adapters.installing import OwnedFile
 from harn.system.assets import ASSETS
 from harn.system.project import Project
 
-PLUGIN = ".opencode/plugins/harnery/index.ts"
-SHIM = ".opencode/plugins/harnery-v1.ts"
-_SHIM_TEXT = """\
-// OpenCode V1 finds only flat files. V2 loads this one too, so its `setup` does nothing.
-import harnery from "./harnery/index.ts"
+FOLDER = ".opencode/plugins/harnery"
+PLUGIN = f"{FOLDER}/index.ts"
+SHIM = f"{FOLDER}-v1.ts"
 
-export default { id: "harnery-v1", server: harnery.server, setup() {} }
+_SHIM = """\
+// OpenCode V1 finds only flat files. V2 loads this one too, so its `setup` does nothing.
+// prettier-ignore
+import harnery from "./harnery/index.ts";
+
+// prettier-ignore
+export default { id: "harnery-v1", server: harnery.server, setup() {} };
+"""
+_PRETTIER = """\
+# Prettier has no comment that spares a whole file. With this, it leaves the folder alone.
+requirePragma: true
 """
 
 
-def owned_files() -> dict[str, str]:
-    return {PLUGIN: (ASSETS / "opencode-plugin/index.ts").read_text(encoding="utf-8"), SHIM: _SHIM_TEXT}
+def owned_files() -> list[OwnedFile]:
+    plugin = (ASSETS / "opencode-plugin/index.ts").read_text(encoding="utf-8")
+    return [
+        OwnedFile("prettier", f"{FOLDER}/.prettierrc.yaml", "#", _PRETTIER),
+        OwnedFile("plugin", PLUGIN, "//", plugin),
+        OwnedFile("shim", SHIM, "//", _SHIM),
+    ]
 
 
 def settings_path() -> str:
-    return ".opencode/plugins/harnery/harnery.json"
+    return f"{FOLDER}/harnery.json"
 
 
 def is_wired(project: Project) -> bool:
