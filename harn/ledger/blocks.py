@@ -1,0 +1,85 @@
+"""A coarse index: for each block of events, the times it spans and the kinds, tools and paths it holds.
+
+A question reads only the blocks that could answer it. One row is written for a whole block, where an
+ordinary index would cost a page write for every event.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from sqlite3 import Connection
+
+from msgspec import DecodeError, Struct
+from msgspec.json import Decoder
+
+SIZE = 256  # Block n holds the seqs from n * SIZE up to, but not including, (n + 1) * SIZE.
+PATH_TYPES = ("tool.requested", "files.changed")
+# Stands for the paths of a block that has too many to list.
+ANY_PATH = "<any path>"
+_MOST_PATHS = 1000
+
+
+class _Facts(Struct):
+    tool: str | None = None
+    outcome: str | None = None
+    paths: list[str] | None = []  # None when the host could not tell which files changed.
+
+
+_READ = Decoder(_Facts).decode
+
+
+def tag(name: str, *values: str) -> str:
+    return f"<{name} {' '.join(values)}>"
+
+
+def path_tag(path: str, kind: str = "") -> str:
+    """Left open at the end, so that a folder's tag is found inside the tags of its files."""
+    return f"{kind}:{path.rstrip('/')}/"
+
+
+def unsealed(db: Connection) -> int:
+    """The first seq that no block covers yet."""
+    (first,) = db.execute("SELECT max(first) FROM blocks").fetchone()
+    return 0 if first is None else int(first // SIZE + 1) * SIZE
+
+
+def seal_before(db: Connection, seq: int) -> None:
+    """Sum up each block that was full before `seq`."""
+    for block in range(unsealed(db) // SIZE, seq // SIZE):
+        seal(db, block)
+
+
+def seal(db: Connection, block: int) -> None:
+    """Write a block's rows: one for its live events, and one for its imported ones."""
+    span = (block * SIZE, block * SIZE + SIZE - 1)
+    query = f"""
+        SELECT provenance = 'imported', CAST(type AS BLOB), CAST(facts AS BLOB),
+          CASE WHEN type IN {PATH_TYPES} THEN CAST(body AS BLOB) END
+        FROM events WHERE seq BETWEEN ? AND ?"""
+    kinds: defaultdict[bool, set[tuple[str, str | None, str | None, bool]]] = defaultdict(set)
+    paths: defaultdict[bool, set[str]] = defaultdict(set)
+    for imported, kind, facts, body in db.execute(query, span).fetchall():
+        with suppress(DecodeError, UnicodeError):  # A damaged event must not stop recording.
+            read = _READ(facts)
+            kinds[imported].add((kind.decode(), read.tool, read.outcome, read.paths is None))
+            if body:
+                paths[imported].update(path_tag(path, kind.decode()) for path in _READ(body).paths or ())
+    db.execute("DELETE FROM blocks WHERE first BETWEEN ? AND ?", span)
+    for imported, found in kinds.items():
+        tags = {text for traits in found for text in _tags(*traits)}
+        tags |= paths[imported] if len(paths[imported]) <= _MOST_PATHS else {ANY_PATH}
+        db.execute(
+            "INSERT INTO blocks SELECT min(seq), max(seq), ?, min(time), max(time), ? FROM events"
+            " WHERE seq BETWEEN ? AND ? AND (provenance = 'imported') = ?",
+            ("imported" if imported else "live", "\n".join(sorted(tags)).encode(), *span, imported),
+        )
+
+
+def _tags(kind: str, tool: str | None, outcome: str | None, unknown_paths: bool) -> list[str]:
+    tags = [tag("type", kind)]
+    if tool:
+        tags.append(tag("tool", tool))
+    if outcome:
+        # In pairs too: a tool and an outcome can each be in every block, and never meet.
+        tags += [tag("outcome", outcome), tag("type", kind, outcome)]
+        tags += [tag("tool", tool, outcome)] if tool else []
+    return [*tags, tag("paths", "unknown")] if unknown_paths else tags
