@@ -76,10 +76,7 @@ def _time_calls(version: str, count: int, between: str, config: str | None = Non
         box.opencode(box.model.script("Work", *_calls(version, count), "Done."))
         spent = [float(line) for line in (box.home / "clock.txt").read_text().split()]
         recorded = len(box.events("tool.completed"))
-        assert len(spent) == count and recorded == (0 if between == "nothing" else count), (
-            len(spent),
-            recorded,
-        )
+        assert (len(spent), recorded) == (count, 0 if between == "nothing" else count), "calls went missing"
         return spent
 
 

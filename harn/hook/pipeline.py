@@ -26,7 +26,7 @@ class Pipeline:
     def refresh(self) -> Event | None:
         """Take up the config as it is now. Returns a diagnostic the first time that it is found broken."""
         self.guard.refresh()
-        problem = self.guard.error and redact(str(self.guard.error))
+        problem = redact(str(self.guard.error)) if self.guard.error else None
         fresh, self._reported = problem != self._reported, problem
         return (
             Event("diagnostic", now(), {"code": "bad_config", "message": problem})

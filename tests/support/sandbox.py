@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from harn.adapters.opencode.offline import offline_env, skip_plugin_install
+from harn.core.contract import PAYLOADS, HarnEvent
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -97,7 +98,11 @@ class Sandbox:
         return [json.loads(line) for line in self.harn(*args, "--json", **options).stdout.split("\n") if line]
 
     def events(self, event_type=None, **options):
-        return [e for e in self.rows("log", "--all", **options) if event_type in (None, e["event_type"])]
+        """The ledger's events, each of which must keep the published contract."""
+        events = self.rows("log", "--all", **options)
+        for event in events:
+            PAYLOADS[HarnEvent.model_validate(event).event_type].model_validate(event["payload"])
+        return [event for event in events if event_type in (None, event["event_type"])]
 
     def payloads(self, event_type, **options):
         return [event["payload"] for event in self.events(event_type, **options)]
