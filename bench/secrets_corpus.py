@@ -1,4 +1,4 @@
-"""Made-up secrets in the places where secrets turn up. They are assembled here, so none is in the repository."""
+"""Made-up secrets where secrets turn up. They are assembled at run time, so none is in the repository."""
 
 import base64
 import json
@@ -51,6 +51,13 @@ def token(rng: random.Random) -> str:
 # In a form, <P> is a password and <T> a token.
 FORMS = {
     "commands": (
+        *("heroku config:set MAILGUN_API_KEY=<T> -a shop", "wget --http-password=<P> example.com"),
+        *("keytool -list -storepass <P>", "zip -P <P> a.zip a"),
+        *("smbclient //host/share -U ann%<P>", "http -a ann:<P> example.com"),
+        *("twine upload -u ci -p <P> x", "terraform apply -var 'db_password=<P>'"),
+        *("mvn sonar:sonar -Dsonar.token=<T>", "set -x OPENAI_API_KEY <T>"),
+        *("gpg --batch --passphrase '<P>' -d a.gpg", "htpasswd -b users ann <P>"),
+        "docker build --build-arg NPM_AUTH=<T> .",
         *("STRIPE_KEY=<T> npm start", "export DB_PASSWORD='<P>'", 'export GITHUB_TOKEN="<T>"'),
         *("PGPASSWORD=<P> psql -h db", "docker run -e API_SECRET=<T> app", "tool --password <P> --verbose"),
         *("tool --api-key=<T>", "vault login --token <T>", "curl -su admin:<P> https://example.com"),
@@ -66,6 +73,12 @@ FORMS = {
         *('$env:API_TOKEN = "<T>"', "curl -d 'user=ann&password=<P>' example.com"),
     ),
     "configs": (
+        *('resource "db" "a" {\n  master_password = "<P>"\n}', "ansible_become_pass: <P>"),
+        *("relay_passwd = <P>", "  - MYSQL_ROOT_PASSWORD=<P>"),
+        *('psk="<P>"', "github.com:\n    oauth_token: <T>"),
+        *('<Resource user="a" password="<P>"/>', "bindpw <P>"),
+        *('{"ParameterKey": "DbPassword", "ParameterValue": "<P>"}', "Environment=WEBHOOK_SECRET=<T>"),
+        *("<key>APIToken</key>\n<string><T></string>", '"SessionToken": "<T>",'),
         *("db:\n  password: <P>\n  port: 1", "api_key: '<T>'", '{"clientSecret": "<T>", "a": 1}'),
         *('{"password":"<P>"}', '[auth]\ntoken = "<T>"', "[default]\naws_secret_access_key = <T>"),
         *("spring.datasource.password=<P>", "SECRET_KEY_BASE=<T>", "<password><P></password>"),
@@ -75,24 +88,46 @@ FORMS = {
         *('<add key="ApiKey" value="<T>" />', "client-key-data: <T>", "DB_PASS=<P>\r\n"),
     ),
     "code": (
+        *('private static final String SIGNING_KEY = "<T>";', "smtp.login('ann', '<P>')"),
+        *('req.Header.Set("X-Auth-Token", "<T>")', "requests.get(url, auth=('ann', '<P>'))"),
+        *("new Client({ accessToken: `<T>` })", 'config :app, secret_key_base: "<T>"'),
+        '#define WIFI_PASSWORD "<P>"',
         *('API_KEY = "<T>"', "connect(user='a', password='<P>')", "const authToken: string = '<T>';"),
         *('os.environ["SERVICE_TOKEN"] = "<T>"', "define('DB_PASSWORD', '<P>');", "'secret' => '<T>',"),
         *('apiKey := "<T>"', 'os.getenv("JWT_SECRET", "<T>")', "Use this token: <T> for staging."),
     ),
     "headers": (
+        *("Ocp-Apim-Subscription-Key: <T>", "x-goog-api-key: <T>"),
+        *("X-Vault-Token: <T>", "Authorization: SSWS <T>"),
+        *("[('authorization', 'Bearer <T>')]", "X-CSRFToken: <T>"),
         *("Authorization: Bearer <T>", "curl -H 'authorization: Basic <T>'", "X-Api-Key: <T>"),
         *('{"Authorization": "token <T>"}', "PRIVATE-TOKEN: <T>", "Cookie: theme=dark; sid=<T>"),
         *("< Set-Cookie: session=<T>; HttpOnly", "Proxy-Authorization: <T>", "curl -b 'id=<T>' example.com"),
     ),
     "URLs": (
+        *("mongodb+srv://app:<P>@cluster.example.com/db", "amqps://app:<P>@mq/vhost"),
+        *("https://example.com/cb#id_token=<T>&state=1", "app:<P>@tcp(db:3306)/shop"),
+        "https://example.com/oauth?client_secret=<T>",
         *("postgres://app:<P>@db:5432/shop", "redis://:<P>@cache", "git clone https://ann:<P>@example.com/r"),
         *("https://example.com/?access_token=<T>&page=2", "https://example.com/a?sv=1&sig=<T>"),
         *("https://example.com/maps?key=<T>", "jdbc:mysql://db/shop?user=a&password=<P>"),
         "https://example.com/o?X-Amz-Signature=<T>",
     ),
+    "little clue": (
+        "db:5432:shop:app:<P>",
+        "user,password\nann,<P>",
+        "The admin password is <P>",
+        "nmcli dev wifi connect home password <P>",
+        "gh secret set DEPLOY --body <T>",
+        'let secret = String::from("<T>");',
+        "https://example.com/weather?appid=<T>",
+    ),
 }
 # A prefix, the alphabet of the rest, and its length.
 VENDORS = (
+    *(("ghs_", ALNUM, 36), ("rk_test_", ALNUM, 24), ("shpat_", HEX, 32), ("sq0atp-", URL_SAFE, 22)),
+    *(("key-", HEX, 32), ("PMAK-", HEX, 58), ("tskey-auth-", ALNUM, 40), ("figd_", URL_SAFE, 40)),
+    *(("NRAK-", string.ascii_uppercase + string.digits, 27), ("secret_", ALNUM, 43)),
     *(("ghp_", ALNUM, 36), ("github_pat_", ALNUM + "_", 82), ("glpat-", URL_SAFE, 20), ("npm_", ALNUM, 36)),
     *(("AKIA", string.ascii_uppercase + "234567", 16), ("AIza", URL_SAFE, 35), ("xoxb-", ALNUM + "-", 50)),
     *(

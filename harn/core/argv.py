@@ -1,5 +1,6 @@
 """One command's words, and the options and operands among them."""
 
+import posixpath
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
@@ -68,6 +69,16 @@ def parse_args(args: Sequence[str], valued: Container[str] = (), *, leading: boo
 def git_args(args: Sequence[str]) -> Parsed:
     """Git's own options, then its subcommand with all that follows."""
     return parse_args(args, _GIT_VALUES, leading=True)
+
+
+def located(path: str, cwd: str) -> str:
+    """The absolute, normalised form of `path`."""
+    path = path if path.startswith("/") else f"{cwd}/{path}"
+    if UNKNOWN in path:  # Nothing is known about the parent of an unknown folder.
+        known, _, rest = path.partition(UNKNOWN)
+        path = known + UNKNOWN + rest.replace("/..", f"/{UNKNOWN}")
+    path = posixpath.normpath(path)
+    return path[1:] if path.startswith("//") else path
 
 
 def names(text: str) -> frozenset[str]:

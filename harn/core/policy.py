@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from harn.core.action import ALLOW, Action, Verdict
-from harn.core.argv import Glob
+from harn.core.argv import Glob, located
 from harn.core.command_match import CommandPattern
 from harn.core.config import PROTECT_HARN, TOO_COMPLEX, Rule
 from harn.core.operands import Use
 from harn.core.patterns import PathPatterns
 from harn.core.protect import CHANGES, Protection, overlap
-from harn.core.shell import located
 from harn.core.touches import Places, Touch, Touches, touches
 
 _ACCESS = {"read": Use.READS, "write": CHANGES}

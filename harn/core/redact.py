@@ -1,6 +1,6 @@
 """Remove secrets from text, and keep the names and the context that make it readable.
 
-One pass of an RE2 set says which patterns occur at all, so clean text costs a single linear scan. Only
+RE2 sets say which patterns occur at all, so clean text costs four linear scans and nothing else. Only
 those patterns are then compiled and run. All of it works on UTF-8 bytes, whose offsets RE2 gives for free.
 """
 
@@ -15,29 +15,45 @@ from harn.core.secret_names import (
     STEMS,
     Hint,
     hint_of,
+    is_loose_token,
     is_secret_literal,
     is_secret_setting,
     is_secret_word,
+    is_spoken_password,
+    is_unexplained,
     looks_random,
     stands_in,
 )
-from harn.core.secret_shapes import BREAK, CERTAIN, LIKELY, MARGIN, PLACED, START
+from harn.core.secret_shapes import (
+    BREAK,
+    CERTAIN,
+    KEY_TAIL,
+    LIKELY,
+    LOOSE,
+    MARGIN,
+    NEARBY,
+    PLACED,
+    SPOKEN,
+    START,
+)
 
 MARKER = "[redacted]"
 MAX_DEPTH = 64
 TOO_DEEP = f"[nested deeper than {MAX_DEPTH}]"
 
 Span = tuple[int, int]
+_Finder = Callable[[bytes], Iterator[Span]]
 
 # A verdict on a value needs only its start, which keeps the work for each name constant.
 _JUDGED = 200
 _NAME = rf"[\w.-]*(?i:{STEMS})[\w.-]*"
 _ASSIGNED = rf"""{_NAME}[\\"'\]]*(?:: ?(?:str|string|String|&str) )?[ \t]*(?::=|=>|\?=|[:=])[ \t]*"""
-_FLAG = rf"(?:(?:^|\s|\\n)-|{START}(?:set|ENV|setx|setenv) +){_NAME} +"
-_DIRECTIVE = rf"{START}(?:requirepass|masterauth) +"
+_FLAG = rf"(?:(?:^|\s|\\n)-|{START}(?:set|ENV|setx|setenv|define) +){_NAME} +"
+_DIRECTIVE = rf"{START}(?:requirepass|masterauth|bindpw|rootpw) +"
 _PAIRED = (
-    rf"""(?:<{_NAME}>|\(\\?["']{_NAME}\\?["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*"""
-    rf"""(?:{BREAK}{MARGIN}| +)[\\"']*(?i:value)[\\"']*[:=] *)"""
+    rf"""(?:<key>{_NAME}</key>(?:{BREAK}{MARGIN})?<string>|<{_NAME}>|"""
+    rf"""\(\\?["']{_NAME}\\?["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*"""
+    rf"""(?:{BREAK}{MARGIN}| +)[\\"']*\w*(?i:value)[\\"']*[:=] *)"""
 )
 _NAME_IN = re.compile(rb"[\w.-]+")
 _OPENING = re.compile(rb"""[bfru]?(\\{0,7}["'`])""")
@@ -66,7 +82,8 @@ def redact(text: str) -> str:
     data = text.encode(errors="replace")
     # A marker changes its neighbours' context, so look again. Real text is settled after one round.
     for _ in range(8):
-        spans = [span for index in _scanner().Match(data) or () for span in _FINDERS[index][1](data)]
+        present = [finders[index] for scanner, finders in _scanners() for index in scanner.Match(data) or ()]
+        spans = [span for find in present for span in find(data)]
         if not spans or (cleaned := _without(data, spans)) == data:
             return data.decode(errors="replace")
         data = cleaned
@@ -111,7 +128,7 @@ def _without(data: bytes, spans: list[Span]) -> bytes:
     return MARKER.encode().join([*kept, data[done:]])
 
 
-def _shaped(pattern: str, accept: Callable[[str], bool], data: bytes) -> Iterator[Span]:
+def _shaped(accept: Callable[[str], bool], pattern: str, data: bytes) -> Iterator[Span]:
     for match in _compiled(pattern).finditer(data):
         start, end = match.span(match.lastindex)
         if accept(_sample(data, start, end)):
@@ -140,7 +157,9 @@ def _read_lead(lead: bytes) -> tuple[Hint, bool]:
         return Hint.TOKEN, False  # `("password", "email")` is more often a list of fields than a setting.
     in_variable = lead.endswith(b"=") and (name.isupper() or lead[:1] in (b"?", b"&", b";"))
     in_element = lead.endswith(b">") and not lead.endswith(b"=>")
-    return hint_of(name), name.startswith("-") or in_variable or in_element or lead.endswith(b"requirepass ")
+    return hint_of(name), name.startswith("-") or in_variable or in_element or lead.endswith(
+        (b"requirepass ", b"pw ")
+    )
 
 
 def _value(data: bytes, start: int, hint: Hint, *, literal: bool) -> Span | None:
@@ -191,17 +210,28 @@ def _compiled(pattern: str) -> Any:
 
 
 @cache
-def _scanner() -> Any:
-    scanner = re2.Set.SearchSet(_options())
-    for pattern, _ in _FINDERS:
-        scanner.Add(pattern.encode())
-    scanner.Compile()
-    return scanner
+def _scanners() -> list[tuple[Any, list[_Finder]]]:
+    scanners: list[tuple[Any, list[_Finder]]] = []
+    for group in _GROUPS:
+        scanner = re2.Set.SearchSet(_options())
+        for pattern in group:
+            scanner.Add(pattern.encode())
+        scanner.Compile()
+        scanners.append((scanner, [partial(find, pattern) for pattern, find in group.items()]))
+    return scanners
 
 
-_FINDERS: list[tuple[str, Callable[[bytes], Iterator[Span]]]] = [
-    *((p, partial(_shaped, p, bool)) for p in CERTAIN),
-    *((p, partial(_shaped, p, lambda value: not stands_in(value))) for p in PLACED),
-    *((p, partial(_shaped, p, looks_random)) for p in LIKELY),
-    *((p, partial(_named, p)) for p in (_ASSIGNED, _FLAG, _DIRECTIVE, _PAIRED)),
-]
+# The last three count characters in any word. In one automaton with the rest, they would multiply its
+# states past RE2's cache and make the scan 25 times as slow.
+_GROUPS: tuple[dict[str, Callable[[str, bytes], Iterator[Span]]], ...] = (
+    {
+        **dict.fromkeys(CERTAIN, partial(_shaped, bool)),
+        **dict.fromkeys(PLACED, partial(_shaped, lambda value: not stands_in(value))),
+        **dict.fromkeys(LIKELY, partial(_shaped, looks_random)),
+        SPOKEN: partial(_shaped, is_spoken_password),
+        **dict.fromkeys((_ASSIGNED, _FLAG, _DIRECTIVE, _PAIRED), _named),
+    },
+    {KEY_TAIL: partial(_shaped, bool)},
+    {NEARBY: partial(_shaped, is_unexplained)},
+    {LOOSE: partial(_shaped, is_loose_token)},
+)

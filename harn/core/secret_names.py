@@ -24,6 +24,7 @@ STEMS = "pass|pw|secret|token|key|cred|auth|sig|salt|pepper|sess|cookie|psk|pat|
 
 _PASSWORD_ENDINGS = (
     *("password", "passwd", "passphrase", "passcode", "requirepass", "masterauth", "sshpass"),
+    *("storepass", "keypass", "bindpw", "rootpw"),
     *("secret", "secretkey", "apikey"),
 )
 _TOKEN_ENDINGS = ("token", "accesskey", "privatekey", "authkey", "privkey")
@@ -61,6 +62,11 @@ _EXPRESSION = re.compile(r"[-*&!@:(\[{]*(?:[A-Za-z_]\w*(?:(?:\.|\?\.|::|->)[A-Za
 _WORDS = re.compile(r"[A-Za-z_.:/ -]*\d{0,2}")
 _TOKEN = re.compile(r"[^*<>(){}]{8,}|\S{16,}")
 _LABEL = re.compile(r"(?i)(?:[a-z_ ]*[_ ])?password(?:[_ :][a-z_ :.]*)?")
+_IDENTIFIER = re.compile(
+    r"[0-9a-f]{40}$|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}|sha\d+-"
+    r"|(?:ses|msg|prt|evt|per|call|toolu|srvtoolu|req|resp|run|fc|rs|chatcmpl|file)[_-]"
+)
+_SPOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)[\w!%^*+@#-]+")
 _MENTION = re.compile(
     r"(?i:^(?:password|passwd|secret|token|apikey|credential)s?$)|Pass|Secret|Token|Key|Cred"
 )
@@ -97,13 +103,28 @@ def stands_in(value: str) -> bool:
     return not value or value.lower() in _KEYWORDS or _STAND_IN.match(value) is not None
 
 
-def looks_random(value: str) -> bool:
+def looks_random(value: str, rate: float = 0.18) -> bool:
     """Long, and changing between digits, capitals and small letters more often than words do."""
     if len(value) < 16 or " " in value:
         return False
     kinds = [1 if c.isdigit() else 2 if c.isupper() else 3 for c in value[:64] if c.isalnum()]
     changes = sum(a != b and (a, b) != (2, 3) for a, b in pairwise(kinds))
-    return changes >= max(4, len(kinds) * (0.18 if 1 in kinds else 0.24))
+    return changes >= max(4, len(kinds) * (rate if 1 in kinds else rate + 0.06))
+
+
+def is_unexplained(value: str) -> bool:
+    """Random, and not a commit hash, a UUID, a checksum or an API's id for an object."""
+    return not _IDENTIFIER.match(value) and looks_random(value, 0.28)
+
+
+def is_loose_token(value: str) -> bool:
+    """With no name beside it, only a mix of cases and digits marks a token. Base64 data is left alone."""
+    mixed = value != value.lower() and value != value.upper() and not value.isalpha()
+    return mixed and value[-1] not in "+/=" and is_unexplained(value)
+
+
+def is_spoken_password(value: str) -> bool:
+    return _SPOKEN.fullmatch(value.rstrip(".,;:)")) is not None and not stands_in(value)
 
 
 def is_secret_setting(hint: Hint, value: str) -> bool:

@@ -3,6 +3,7 @@
 # A word's start, also after a line break that is spelled out inside a JSON string.
 START = r"(?:\b|\\[nrt])"
 _ARGUMENT = r"""(?:'([^'\n]+)'|\\?"([^"\\\n]+)|([^\s'"\\;|&-][^\s'"\\]*))"""
+_USER = r"""[\\"']*[^\s:%'"]*"""
 _SAME_COMMAND = r"\b(?:[^\n|;&]|\\\n)*?\s"
 _KEY_LABEL = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?----"
 BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)"
@@ -26,6 +27,7 @@ _VENDORS = (
     r"pypi-AgE[\w-]{20,}",
     r"SG\.[\w-]{16,}\.[\w-]{16,}",
     r"hv[sbr]\.[\w-]{24,}",
+    r"(?:sq0atp-|sq0csp-|PMAK-|NRAK-|tskey-|figd_)[\w-]{20,}",
     r"dapi[0-9a-f]{32}",
     r"AGE-SECRET-KEY-1[A-Z0-9]{20,}",
     r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
@@ -39,27 +41,37 @@ CERTAIN = (
     rf"BEGIN {_KEY_LABEL}-?((?:(?:{_LINE_END}{BREAK}{MARGIN})+(?:[A-Za-z0-9+/=]{{16,}}|[\w-]+: [\w,. -]+)"
     rf"| ?[A-Za-z0-9+/=]{{16,}})+(?:(?:{_LINE_END}{BREAK}{MARGIN}| )[A-Za-z0-9+/=]+)??)"
     rf"(?:(?:{_LINE_END}{BREAK}{MARGIN}| )?---- ?END|{_LINE_END}(?:{BREAK}|$)|[^A-Za-z0-9+/=])",
-    # The same from its last line back, when the start was cut off.
-    rf"((?:[A-Za-z0-9+/=]{{16,}}(?:{_LINE_END}{BREAK}{MARGIN}| ))+(?:[A-Za-z0-9+/=]+"
-    rf"(?:{_LINE_END}{BREAK}{MARGIN}| ))*?)-?---- ?END {_KEY_LABEL}",
     r"Private-Lines: \d+\r?\n((?:[A-Za-z0-9+/=]+\r?\n)+)",
     r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})",
     r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,})",
     r"/bot(\d{8,10}:[\w-]{30,})",
 )
 
+# A private key from its last line back, when the start was cut off.
+KEY_TAIL = (
+    rf"((?:[A-Za-z0-9+/=]{{16,}}(?:{_LINE_END}{BREAK}{MARGIN}| ))+(?:[A-Za-z0-9+/=]+"
+    rf"(?:{_LINE_END}{BREAK}{MARGIN}| ))*?)-?---- ?END {_KEY_LABEL}"
+)
+
 # The place of a secret: whatever is there goes, unless it is a variable or a placeholder.
 PLACED = (
     r"""://[^\s/:@'"]*:([^\s/'"]+)@""",
-    r"""(?i:authorization)[\\"'\]]*\s?[:=,] *[\\"'`]*(?i:bearer|basic|token|bot|apikey|negotiate|ntlm) +"""
+    r"""(?i:authorization)[\\"'\]]*\s?[:=,] *[\\"'`]*"""
+    r"""(?:(?i:bearer|basic|token|bot|apikey)|[A-Z]{3,}) +"""
     r"""([^\s'"`\\,;]{4,})""",
     r"""(?i:cookie)[\\"']*: *[\\"']*([\w.-]+=[^\r\n'"\\]+)""",
-    rf"""{START}curl{_SAME_COMMAND}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[\\"']*[^\s:'"]*:([^\s'"\\]+)""",
+    rf"""{START}curl{_SAME_COMMAND}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =]){_USER}:([^\s'"\\]+)""",
+    rf"""{START}(?:https?|xh) (?:[^\n|;&]* )?(?:-a|--auth)[ =]{_USER}:([^\s'"\\]+)""",
+    rf"""{START}(?:smb\w+|rpcclient){_SAME_COMMAND}-U ?{_USER}%([^\s'"\\]+)""",
+    rf"{START}htpasswd -\w*b\w* \S+ \S+ {_ARGUMENT}",
+    r"""\w:([^\s:'"]+)@(?:tcp|unix)\(""",
+    r"""(?:login|[aA]uth ?=? ?)\(\\?["'][^"'\n]+["'], ?\\?["']([^"'\\\n]+)\\?["']\)""",
     rf"""{START}curl{_SAME_COMMAND}(?:-b|--cookie) [\\"']*([\w.-]+=[^\n'"\\]+)""",
     rf"{START}(?:mysql\w*|mariadb[\w-]*){_SAME_COMMAND}-p{_ARGUMENT}",
-    rf"{START}(?:sshpass|(?:docker|podman|az|oc|registry) login|mongo\w*){_SAME_COMMAND}-p ?{_ARGUMENT}",
+    rf"{START}(?:sshpass|(?:docker|podman|az|oc|registry) login|twine|mongo\w*)"
+    rf"{_SAME_COMMAND}-p ?{_ARGUMENT}",
     rf"{START}redis-cli{_SAME_COMMAND}-a {_ARGUMENT}",
-    rf"{START}(?:sqlcmd|bcp){_SAME_COMMAND}-P ?{_ARGUMENT}",
+    rf"{START}(?:sqlcmd|bcp|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
     rf"{START}ldap[a-z]+{_SAME_COMMAND}-w {_ARGUMENT}",
     rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",
     r"(?i:identified(?: with \w+)? by|(?:with|encrypted|login) password) '([^'\n]+)'",
@@ -73,4 +85,14 @@ LIKELY = (
     r"://([\w-]{16,}):?@",
     rf"{START}((?:[a-z]+[_-])?(?:sk|key|secret|token|pat|api|live)[_-][\w-]{{20,}})",
     r"""(?i:password|secret|token|key) (?:is:? |to )?["'`]?([\w+/=-]{16,})""",
+    r"[?&]app_?id=(\w{16,})",
 )
+
+# A password in a sentence or after a bare keyword: it goes unless it is a plain word.
+SPOKEN = r"""(?i:\bpassword) (?:is:? |to )?["'`]?([^\s"'`\\]{6,})"""
+
+# A long word shortly after a secret's name: it goes if it looks random and is no commit hash or UUID.
+NEARBY = r"""(?i:password|secret|token|api.?key)(?:\S* ){0,3}?\S*?[ "'`>]([\w+/-]{20,}=*)"""
+
+# A long word with no clue around it: it goes only if nothing but chance explains it.
+LOOSE = r"""(?:^|[\s"'`=:,(\[>]|\\[nrt])([\w-]{32,}[+/=]?)"""

@@ -5,7 +5,6 @@ Every branch counts as taken. Variables, `cd` and piped text are followed as far
 
 from __future__ import annotations
 
-import posixpath
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -13,14 +12,14 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from harn.core.argv import UNKNOWN, Command, Glob, names, parse_args
+from harn.core.argv import UNKNOWN, Command, Glob, located, names, parse_args
+from harn.core.shell_output import printed_by
 from harn.core.shell_syntax import (
     TooComplex,
     overlooked_substitutions,
     parser,
     rough_commands,
     syntax_tree,
-    unescape,
 )
 from harn.core.shell_words import MAX_WORD, REDIRECTS, Words
 from harn.core.wrappers import inner_commands
@@ -71,16 +70,6 @@ def parse(text: str, cwd: str, home: str, root: str) -> Script:
     except TooComplex as error:
         return Script(tuple(walk.commands), tuple(walk.redirects), str(error))
     return Script(tuple(walk.commands), tuple(walk.redirects))
-
-
-def located(path: str, cwd: str) -> str:
-    """The absolute, normalised form of `path`."""
-    path = path if path.startswith("/") else f"{cwd}/{path}"
-    if UNKNOWN in path:  # Nothing is known about the parent of an unknown folder.
-        known, _, rest = path.partition(UNKNOWN)
-        path = known + UNKNOWN + rest.replace("/..", f"/{UNKNOWN}")
-    path = posixpath.normpath(path)
-    return path[1:] if path.startswith("//") else path
 
 
 class _Walk(Words):
@@ -261,7 +250,7 @@ class _Walk(Words):
         self.commands.append(command)
         if command.program in _MOVES:
             self._move(command)
-        printed = self._output(command, stdin)
+        printed = printed_by(command, stdin, self._root)
         for inner in inner_commands(command, stdin):
             saved = self.variables
             if command.program not in ("eval", "builtin", "command"):
@@ -291,22 +280,3 @@ class _Walk(Words):
             command.cwd,
             folder if len(folder) < MAX_WORD else f"/{UNKNOWN}",
         )
-
-    def _output(self, command: Command, stdin: str | None) -> str | None:
-        program, args, cwd = command
-        if program == "echo":
-            return " ".join(args[1:] if args[:1] in (("-n",), ("-e",)) else args).replace("\\n", "\n")
-        if program == "printf" and args:
-            lines = args[1:] if args[0].startswith("%s") else args[:1]
-            return unescape("\n".join(lines).replace("\\n", "\n"), quoted=True)
-        if program == "tee" or (program == "cat" and not args):
-            return stdin
-        if program == "find" and not any(arg.startswith("-") for arg in args if arg != "-print0"):
-            return " ".join(arg for arg in args if arg != "-print0") or "."
-        if program == "pwd":
-            return cwd
-        if program == "git" and args == ("rev-parse", "--show-toplevel"):
-            return self._root if f"{cwd}/".startswith(f"{self._root}/") and UNKNOWN not in cwd else None
-        if program in ("realpath", "dirname") and args:
-            return located(args[-1] + ("/.." if program == "dirname" else ""), cwd)
-        return args[-1] if program in ("which", "command") and args else None

@@ -38,7 +38,7 @@ def parser() -> "Parser":
 def syntax_tree(text: str, deadline: float) -> tuple["Node", bytes]:
     """The tree and the bytes it refers to. `deadline` is in this thread's CPU time, so load cannot hit it."""
     # The grammar takes a line that starts with a backslash, as `\rm` does, for more of the line before.
-    text = re.sub(r"(?<!\\)\n\\(?=\w)", "\n", text) if "\n\\" in text else text
+    text = re.sub(r"(?<!\\)\n(?=\\)", "\n''", text) if "\n\\" in text else text
     source = (_quote_heredocs(text) if len(text) > 4096 else text).encode(errors="replace")
     if len(source) <= _CHUNK:
         return parser().parse(source).root_node, source

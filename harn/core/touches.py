@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from harn.core.action import Action
-from harn.core.argv import UNKNOWN, Command, Glob
+from harn.core.argv import UNKNOWN, Command, Glob, located
 from harn.core.operands import Use, file_uses
 from harn.core.redact import is_secret_file
-from harn.core.shell import Script, located, parse
+from harn.core.shell import Script, parse
 from harn.core.shell_words import MAX_WORD
 
 MAX_PATHS = 1500
@@ -17,7 +17,7 @@ MAX_GLOBS = 200
 MAX_GLOB_MATCHES = 500
 MAX_GLOB_FOLDERS = 50
 _NO_SCRIPT = Script()
-_NOT_IN_A_PATH = re.compile("[\0\ud800-\udfff]")
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The surrogates between stand for bytes.
 
 
 class Places(NamedTuple):
@@ -58,7 +58,8 @@ def touches(action: Action, places: Places) -> Touches:
     reads: dict[str, None] = {}
     writes: dict[str, None] = {}
     globs = _Globs(places)
-    for word, cwd, use, command in named:
+    for word, folder, use, command in named:
+        cwd = _NOT_IN_A_PATH.sub(UNKNOWN, folder)
         path = located(word, cwd)
         if isinstance(word, Glob):
             each += [Touch(Glob(spelling), use, command) for spelling in {path, places.resolve(path)}]

@@ -3,6 +3,7 @@
 Every scalar stays a string until the schema says otherwise, so `-9`, `no` and `1.10` mean what they say.
 """
 
+import codecs
 import re
 import warnings
 from typing import Any
@@ -23,6 +24,7 @@ _QUOTE = 'Put a value that starts with * or ! in quotes, as in "*.pem".'
 # What the parser says, what that means here, and the fix. Its own words may quote the file.
 _SYNTAX = (
     ("'\\t'", "a tab is used for spacing", "Use spaces."),
+    ("'`'", "a line or a value starts with a backtick", "Remove the code fence, or quote the value."),
     ("alias", "a value starts with *, which YAML reads as an alias", _QUOTE),
     ("tag", "a value starts with !, which YAML reads as a tag", _QUOTE),
     ("single document", "a second document starts here", "Remove the `---` line."),
@@ -97,6 +99,9 @@ def quoted(word: object) -> str:
 
 
 def _compose(source: bytes) -> Node | None:
+    # A no-break space, pasted from a web page, would make `git push` one word that never matches.
+    if not source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        source = source.replace("\xa0".encode(), b" ")
     try:
         with warnings.catch_warnings(action="ignore"):
             root: Node | None = YAML(typ="safe", pure=True).compose(source)

@@ -13,7 +13,7 @@ FORCE = [Rule("no-force", "deny", command="git push", flags=("--force",), reason
         *("git push -f", "git -C repo push --force", "/usr/bin/git push -fu origin x", "git push -uf"),
         *("git push origin +main", "git -c a=b --no-pager push origin x --force", "git push >log -f"),
         *("git 'push' \"--force\"", "g\\it pu''sh -f", "git push \\\n  -f", "gi\\\nt push -f"),
-        *("git push $'-f'", "git push {-v,-f}", "F=-f; git push $F", "ls\n\\git push -f"),
+        *("git push $'-f'", "git push {-v,-f}", "F=-f; git push $F", "ls\n\\git push -f", "git push -f\n\\-"),
         *("C='git push -f'; $C", "$(which git) push -f", "echo -f | xargs git push", "git push 2>&- -f"),
         *("for f in -v -f; do git push $f; done", "sh -c 'git push $1' sh -f", "export F=-f; git push $F"),
     ],

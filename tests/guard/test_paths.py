@@ -33,7 +33,12 @@ def test_a_path_from_a_subfolder(judge):
         *("cat certs/*", "cat *.pem", "cat .{env,x}", "grep -e KEY .env", "source .env", "mv a .env"),
         *("cp /tmp/.env src/", "docker run --env-file=.env x", "curl -F f=@.env x", "git show HEAD:.env"),
         *("dd if=.env", "sed -n 1p .env", "F=.env; cat $F", "echo .env | xargs cat", "git add .env"),
-        *("find . -name .env -exec cat {} +", "cat deep/../../settings", "cat /elsewhere/.env"),
+        *(
+            "find . -name .env -exec cat {} +",
+            "cat deep/../../settings",
+            "cat /elsewhere/.env",
+            "cd '\0'; cat .env",
+        ),
         *("while read l; do echo $l; done < .env", "cat <<EOF >.env\nA=1\nEOF", "curl -o .env x"),
     ],
 )
