@@ -31,9 +31,14 @@ def tag(name: str, *values: str) -> str:
     return f"<{name} {' '.join(values)}>"
 
 
-def path_tag(path: str, kind: str = "") -> str:
-    """Left open at the end, so that a folder's tag is found inside the tags of its files."""
-    return f"{kind}:{path.rstrip('/')}/"
+def as_folder(path: str) -> str:
+    """With a closing slash, so that it is a prefix only of itself and of what is inside it."""
+    return path and path.rstrip("/") + "/"
+
+
+def path_tag(path: str, changed: bool) -> str:
+    """A folder's tag is found inside those of its files, and a named file's inside that of a changed one."""
+    return f"{'*' if changed else ''}:{as_folder(path)}"
 
 
 def unsealed(db: Connection) -> int:
@@ -56,17 +61,18 @@ def seal(db: Connection, block: int) -> None:
           CASE WHEN type IN {PATH_TYPES} THEN CAST(body AS BLOB) END
         FROM events WHERE seq BETWEEN ? AND ?"""
     kinds: defaultdict[bool, set[tuple[str, str | None, str | None, bool]]] = defaultdict(set)
-    paths: defaultdict[bool, set[str]] = defaultdict(set)
+    paths: defaultdict[bool, dict[str, bool]] = defaultdict(dict)
     for imported, kind, facts, body in db.execute(query, span).fetchall():
         with suppress(DecodeError, UnicodeError):  # A damaged event must not stop recording.
             read = _READ(facts)
             kinds[imported].add((kind.decode(), read.tool, read.outcome, read.paths is None))
-            if body:
-                paths[imported].update(path_tag(path, kind.decode()) for path in _READ(body).paths or ())
+            for path in (body and _READ(body).paths) or ():
+                paths[imported][path] = kind == b"files.changed" or paths[imported].get(path, False)
     db.execute("DELETE FROM blocks WHERE first BETWEEN ? AND ?", span)
     for imported, found in kinds.items():
         tags = {text for traits in found for text in _tags(*traits)}
-        tags |= paths[imported] if len(paths[imported]) <= _MOST_PATHS else {ANY_PATH}
+        named = paths[imported].items()
+        tags |= {path_tag(*path) for path in named} if len(named) <= _MOST_PATHS else {ANY_PATH}
         db.execute(
             "INSERT INTO blocks SELECT min(seq), max(seq), ?, min(time), max(time), ? FROM events"
             " WHERE seq BETWEEN ? AND ? AND (provenance = 'imported') = ?",

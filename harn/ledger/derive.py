@@ -9,7 +9,7 @@ from typing import Any
 from harn.core.events import Event
 from harn.core.usage import Tokens
 from harn.ledger import blocks
-from harn.ledger.queries import STORED, event_at, read_row
+from harn.ledger.scan import STORED, event_at, read_row
 from harn.ledger.schema import DERIVED
 
 # Every time zone's midnight falls on a quarter of an hour.

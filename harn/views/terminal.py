@@ -9,7 +9,8 @@ from unicodedata import combining, east_asian_width
 import click
 from msgspec.json import encode
 
-from harn.core.text import one_line, printable
+from harn.core.text import dollars, one_line, printable
+from harn.core.when import local
 
 # For each outcome, its sign and its colour.
 MARKS = {
@@ -67,6 +68,15 @@ def summarize(tool: str | None, input: Any, width: int = 80) -> str:
 def shown(value: Any, width: int = 80) -> str:
     """Any recorded value as one printable line."""
     return "" if value is None else one_line(str(value), width)
+
+
+def stamp(milliseconds: int) -> str:
+    return local(milliseconds).isoformat(" ", "minutes")
+
+
+def money(cost_usd: float | None, unpriced: int) -> str:
+    """A cost, which is only a lower bound if some model calls had no price."""
+    return "unknown" if cost_usd is None else f"{'≥ ' if unpriced else ''}{dollars(cost_usd)}"
 
 
 def pad(text: str, width: int, right: bool = False) -> str:
