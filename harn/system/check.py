@@ -4,6 +4,7 @@ import os
 import subprocess
 import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +40,13 @@ class CheckResult(NamedTuple):
         return Event("check.completed", now(), facts, content, session, turn)
 
 
-def run_check(command: str, cwd: Path, timeout: float, cancel: threading.Event | None = None) -> CheckResult:
+def run_check(
+    command: str,
+    cwd: Path,
+    timeout: float,
+    cancel: threading.Event | None = None,
+    env: Mapping[str, str] | None = None,
+) -> CheckResult:
     """Run `command` in a shell until it ends, times out or is cancelled. Keeps the last 4 MiB of output."""
     started = time.monotonic()
     stopped: Outcome | None = None
@@ -49,7 +56,14 @@ def run_check(command: str, cwd: Path, timeout: float, cancel: threading.Event |
     reader.start()
     with open(write_end, "wb") as pipe:
         process = subprocess.Popen(
-            command, shell=True, cwd=cwd, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, process_group=0
+            command,
+            shell=True,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
+            process_group=0,
         )
     try:
         while stopped is None and not _has_ended(process):

@@ -3,15 +3,17 @@
 import os
 import re
 import shutil
-import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from harn.adapters.opencode.profile import PROFILE
-from harn.core.errors import HarnError
+from harn.core.result import Failure, RunError
 from harn.core.text import one_line
+from harn.system.process import Child
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+\S*")
+_PATIENCE = 30
 
 
 class Host(NamedTuple):
@@ -24,25 +26,34 @@ class Host(NamedTuple):
         return "V1" if self.version.startswith("1.") else "V2"
 
 
-class HostMissingError(HarnError):
+class HostMissingError(RunError):
     """The agent is not installed, or does not start."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(Failure("host_missing", message, f"Install it with: {PROFILE.install_hint}"))
 
-def find_host(env: Mapping[str, str]) -> Host:
-    """The first `opencode` on the PATH of `env`."""
-    install = f"Install it with: {PROFILE.install_hint}"
+
+def find_host(env: Mapping[str, str], heed: Callable[[], None] = lambda: None) -> Host:
+    """The first `opencode` on the PATH of `env`. `heed` may end the wait for it by raising."""
     found = shutil.which(PROFILE.binary, path=env.get("PATH", os.defpath))
     if found is None:
-        raise HostMissingError(f"{PROFILE.name} is not on PATH", install)
-    binary = os.path.abspath(found)
+        raise HostMissingError(f"{PROFILE.name} is not on PATH")
+    binary, said, started = os.path.abspath(found), bytearray(), time.monotonic()
     try:
-        said = subprocess.run(
-            [binary, "--version"], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise HostMissingError(f"{binary} does not start: {error}", install) from None
-    version = _VERSION.search(said.stdout.decode(errors="replace"))
-    if said.returncode or version is None:
-        detail = one_line((said.stderr or said.stdout).decode(errors="replace"), 200)
-        raise HostMissingError(f"{binary} does not report a version: {detail}", install)
-    return Host(binary, version[0])
+        child = Child([binary, "--version"], env, os.getcwd())
+    except OSError as error:
+        raise HostMissingError(f"{binary} does not start: {error.strerror}") from None
+    try:
+        child.send(b"")
+        reader = child.read(lambda line: said.extend(line[: max(4000 - len(said), 0)]), lambda: None)
+        while reader.is_alive() and time.monotonic() - started < _PATIENCE:
+            reader.join(0.05)
+            heed()
+    finally:
+        child.kill()
+    output = said.decode(errors="replace")
+    if version := _VERSION.search(output):
+        return Host(binary, version[0])
+    raise HostMissingError(
+        f"{binary} does not report a version: {one_line(child.complaint() or output, 200)}"
+    )

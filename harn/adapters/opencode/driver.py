@@ -1,0 +1,143 @@
+"""What differs between the generations of OpenCode's server, behind one base class."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+from harn.adapters.opencode.api import Api, Subscription
+from harn.adapters.opencode.bus import Translator
+from harn.adapters.running import Heed
+from harn.core.result import Failure
+from harn.core.usage import Total
+
+
+class Rule(NamedTuple):
+    """A permission. Of those that match a call, the last decides."""
+
+    action: str
+    resource: str
+    effect: str
+
+
+class SessionInfo(NamedTuple):
+    id: str
+    directory: str
+    title: str | None
+    agent: str | None
+    model: str | None
+    rules: list[Rule]
+    total: Total | None
+
+
+class Message(NamedTuple):
+    id: str
+    role: Literal["user", "assistant", "idle", "other"]
+    text: str = ""
+    model: str | None = None
+    finish: str | None = None  # Why the model stopped; for `idle`, the turn's outcome.
+    failure: Failure | None = None
+
+
+class Model(NamedTuple):
+    priced: bool
+    variants: list[str]
+
+
+class Agent(NamedTuple):
+    model: str | None
+    rules: list[Rule]
+
+
+@dataclass(frozen=True)
+class Driver(ABC):
+    """One server's API, for one directory."""
+
+    api: Api
+    directory: str
+
+    translator: ClassVar[type[Translator]]
+    password_variable: ClassVar[str]
+    # Whether a session can change folders, and have its permissions replaced.
+    mutable_sessions: ClassVar[bool]
+
+    def heeding(self, heed: Heed) -> Self:
+        return replace(self, api=replace(self.api, heed=heed))
+
+    def totals(self, root: str) -> dict[str, Total | None]:
+        """What a session and each of its descendants has spent, parents first."""
+        tree = [self.session(root)]
+        for session in tree:
+            tree += self.children(session.id)
+        return {session.id: session.total for session in tree}
+
+    @staticmethod
+    @abstractmethod
+    def serve_argv(binary: str) -> list[str]:
+        """A server that prints its URL, and exits when its input ends."""
+
+    @staticmethod
+    @abstractmethod
+    def run_flags(url: str, model: str | None) -> list[str]: ...
+
+    @abstractmethod
+    def pid(self, started: int) -> int:
+        """The server itself, which is not the process `started` if that was a wrapper."""
+
+    @abstractmethod
+    def subscribe(self) -> Subscription: ...
+
+    @abstractmethod
+    def models(self) -> dict[str, Model]: ...
+
+    @abstractmethod
+    def default_model(self) -> str | None: ...
+
+    @abstractmethod
+    def agents(self) -> dict[str, Agent]:
+        """Those that can lead a session, the default first."""
+
+    @abstractmethod
+    def key_variables(self, provider: str) -> list[str]:
+        """The environment variables that can log a provider in."""
+
+    @abstractmethod
+    def foreign_config(self, own_folder: str) -> list[str]:
+        """Where configuration came from, other than this folder."""
+
+    @abstractmethod
+    def create(self, title: str, rules: Sequence[Rule]) -> SessionInfo: ...
+
+    @abstractmethod
+    def session(self, session_id: str) -> SessionInfo: ...
+
+    @abstractmethod
+    def children(self, session_id: str) -> list[SessionInfo]: ...
+
+    @abstractmethod
+    def fork(self, session_id: str) -> SessionInfo:
+        """A copy of a session, in this driver's directory."""
+
+    @abstractmethod
+    def update(self, session_id: str, title: str | None, rules: Sequence[Rule] | None) -> None: ...
+
+    @abstractmethod
+    def delete(self, session_id: str) -> None: ...
+
+    @abstractmethod
+    def busy(self) -> set[str]: ...
+
+    @abstractmethod
+    def interrupt(self, session_id: str) -> None: ...
+
+    @abstractmethod
+    def messages(self, session_id: str, page: int = 4) -> Iterator[Message]:
+        """Newest first, fetched a page at a time."""
+
+    @abstractmethod
+    def export(self, session_id: str) -> list[Message]:
+        """Oldest first."""
+
+
+def text_of(parts: list[dict[str, Any]]) -> str:
+    return "".join(part["text"] for part in parts if part["type"] == "text")

@@ -1,0 +1,74 @@
+"""What a run tells its caller as it goes. `session_id` is a subagent's when a subagent did it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from harn.core.action import Action
+from harn.core.events import Outcome
+from harn.core.result import Check, Failure
+from harn.core.usage import Tokens
+
+
+class RunEvent(Struct, frozen=True, tag=True):
+    session_id: str | None
+
+
+class SessionStarted(RunEvent):
+    parent_id: str | None
+    title: str | None
+
+
+class StepStarted(RunEvent):
+    """A request to the model. A retry repeats the `message_id`."""
+
+    message_id: str
+    model: str
+    priced: bool
+
+
+class Text(RunEvent):
+    text: str
+
+
+class ToolStarted(RunEvent):
+    call_id: str
+    action: Action
+    input: Any
+
+
+class ToolEnded(ToolStarted):
+    outcome: Outcome
+    exit_code: int | None
+    error: str | None
+
+
+class StepEnded(RunEvent):
+    """The model's response has been dealt with. `last` if it was an answer, after which a turn ends."""
+
+    message_id: str | None
+    model: str | None
+    cost_usd: float | None
+    tokens: Tokens
+    last: bool
+    files: tuple[str, ...] | None  # From the worktree's root. None if the host cannot tell.
+
+
+class Retrying(RunEvent):
+    attempt: int
+    failure: Failure
+
+
+class TurnEnded(RunEvent):
+    outcome: Outcome
+    failure: Failure | None = None
+
+
+class Checked(RunEvent):
+    check: Check
+
+
+class Notice(RunEvent):
+    """Something harn wants a person to know. It is also among the result's `warnings`."""
+
+    message: str

@@ -1,0 +1,153 @@
+"""Follow a run's events: add them up, hold them to its limits, and pass them on."""
+
+import math
+import os.path
+import threading
+import time
+from collections.abc import Callable
+from typing import IO
+
+from harn.core import run_events as run
+from harn.core.request import SpawnRequest
+from harn.core.result import Denial, Failure, RunError
+from harn.core.text import count, dollars, duration
+from harn.core.usage import Tokens, Total
+from harn.system.process import MAX_LINE_BYTES
+
+OnEvent = Callable[[run.RunEvent], object]
+
+
+class Tally:
+    """What a run has done, subagents included."""
+
+    def __init__(self, root: str) -> None:
+        self.model: str | None = None
+        self.steps: set[str] = set()
+        self.total = Total()
+        self.priced = True
+        self.denied: list[Denial] = []
+        self._root = root.rstrip("/") + "/"
+        self._changed: set[str] = set()
+        self._suspects: set[str | None] = set()  # Sessions whose current step may have changed any file.
+        self._blind = False
+
+    @property
+    def cost_usd(self) -> float | None:
+        return round(self.total.cost_usd, 10) if self.steps and self.priced else None
+
+    @property
+    def tokens(self) -> Tokens | None:
+        return self.total.tokens if self.steps else None
+
+    @property
+    def files_changed(self) -> list[str] | None:
+        return sorted(self._changed) or (None if self._blind or self._suspects or not self.steps else [])
+
+    def spend(self, cost: float, tokens: Tokens) -> None:
+        self.total = Total(self.total.cost_usd + cost, self.total.tokens + tokens)
+
+    def add(self, event: run.RunEvent) -> None:
+        match event:
+            case run.StepStarted():
+                self.steps.add(event.message_id)
+            case run.StepEnded():
+                self.spend(event.cost_usd or 0, event.tokens)
+                self.priced &= event.cost_usd is not None
+                self._changed.update(event.files or ())
+                self._blind |= event.files is None and event.session_id in self._suspects
+                self._suspects.discard(event.session_id)
+            case run.ToolEnded(outcome="denied"):
+                call = (str(event.session_id), event.call_id, event.action.tool, event.input)
+                self.denied.append(Denial(*call, rule=None, reason=event.error))
+            case run.ToolEnded(outcome="succeeded"):
+                paths = (os.path.normpath(os.path.join(event.action.cwd, p)) for p in event.action.writes)
+                self._changed.update(path.removeprefix(self._root) for path in paths)
+            case run.ToolEnded():
+                pass
+            case run.ToolStarted() if event.action.opaque:
+                self._suspects.add(event.session_id)
+
+
+class Watch:
+    """The Watcher of every turn of one run. Its limits cover them all together."""
+
+    def __init__(self, request: SpawnRequest, root: str, on_event: OnEvent, cancel: threading.Event) -> None:
+        self.tally = Tally(root)
+        self.session_id: str | None = None
+        self.listeners = [on_event]
+        self.warnings: list[str] = []
+        self.transcript: IO[bytes] | None = None
+        self.cost_limit = request.max_cost
+        self.cancel = cancel
+        self._request = request
+        self._started = time.monotonic()
+        self._output = 0
+        self._retries: dict[str | None, Failure] = {}
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def time_left(self) -> float:
+        return (self._request.timeout or math.inf) - self.elapsed
+
+    def heed(self) -> None:
+        if self.cancel.is_set():
+            raise RunError(Failure("cancelled", "The run was cancelled"))
+        if self.time_left <= 0:
+            late = f"The run reached its time limit of {duration((self._request.timeout or 0) * 1000)}"
+            for cause in self._retries.values():
+                why = f"{late} while retrying after a {cause.error_class.replace('_', ' ')} error: {cause.message}"
+                raise RunError(Failure(cause.error_class, why, cause.fix))
+            raise RunError(Failure("timeout", late, "Raise --timeout, or go on with --resume."))
+
+    def output(self, line: bytes) -> None:
+        self._output += len(line)
+        if self._output > (limit := self._request.output_limit):
+            fix = "Ask for a shorter answer." if self._request.sealed else "Raise --max-output."
+            raise RunError(Failure("output_limit", f"The agent's output passed {count(limit, 'byte')}", fix))
+        if len(line) >= MAX_LINE_BYTES:
+            problem = f"One message of the agent's passed {MAX_LINE_BYTES >> 20} MiB"
+            raise RunError(Failure("output_limit", problem, "Have it write to a file instead."))
+        try:
+            if self.transcript:
+                self.transcript.write(line)
+        except OSError as error:
+            self.transcript = None
+            self.warnings.append(f"The transcript is incomplete: {error.strerror}")
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.see(run.Notice(self.session_id, message))
+
+    def see(self, event: run.RunEvent) -> None:
+        self.tally.add(event)
+        if isinstance(event, run.Notice):
+            self.warnings.append(event.message)
+        elif isinstance(event, run.Retrying):
+            self._retries[event.session_id] = event.failure
+        elif not isinstance(event, run.StepStarted):
+            self._retries.pop(event.session_id, None)  # The provider is answering again.
+        elif event.session_id == self.session_id:
+            self.tally.model = event.model
+        for listener in self.listeners:
+            listener(event)
+        if isinstance(event, run.StepStarted):
+            if not event.priced and self.cost_limit is not None:
+                problem = f"The run turned to {event.model}, which has no price, so --max-cost cannot hold"
+                raise RunError(Failure("budget", problem, "Give that model a cost in the agent's config."))
+            self.hold(going_on=False)
+        elif isinstance(event, run.StepEnded):
+            self.hold(going_on=not (event.last and event.session_id == self.session_id))
+
+    def hold(self, going_on: bool) -> None:
+        """Raise if a limit has been passed, or has been reached with another model request to come."""
+        cost, steps = round(self.tally.total.cost_usd, 10), self._request.max_steps
+        limit = None if self.cost_limit is None else round(self.cost_limit, 10)
+        if limit is not None and (cost >= limit if going_on else cost > limit):
+            problem = f"The run has spent {dollars(cost)}, and its limit is {dollars(limit)}"
+            raise RunError(Failure("budget", problem, "Raise --max-cost, or go on with --resume."))
+        if steps is not None and len(self.tally.steps) + going_on > steps:
+            problem = f"The run reached its limit of {count(steps, 'step')}"
+            raise RunError(Failure("budget", problem, "Raise --max-steps, or go on with --resume."))

@@ -1,0 +1,111 @@
+"""A child process that is fed and read without blocking its owner, and ended with all that it started."""
+
+import secrets
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import IO, Protocol, cast
+
+import psutil
+
+from harn.system import children
+
+MAX_LINE_BYTES = 32 << 20
+
+
+class _Readable(Protocol):
+    def readline(self, limit: int, /) -> bytes: ...
+
+
+def lines(source: _Readable) -> Iterator[bytes]:
+    """Lines with their ends. One longer than MAX_LINE_BYTES comes in pieces of that size."""
+    return iter(lambda: source.readline(MAX_LINE_BYTES), b"")
+
+
+def in_background(work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+class Child:
+    """It has a session of its own, so that Ctrl-C reaches only its owner, who stops things in order."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**env, "PWD": cwd},
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+        )
+        self._stdin = cast(IO[bytes], self.process.stdin)
+        self._complaints: deque[bytes] = deque(maxlen=20)
+        self._listener = in_background(self._listen)
+
+    def read(self, on_line: Callable[[bytes], object], on_end: Callable[[], object]) -> threading.Thread:
+        """Pass on each line of output, from another thread."""
+
+        def pump() -> None:
+            try:
+                with cast(IO[bytes], self.process.stdout) as stdout:
+                    for line in lines(stdout):
+                        on_line(line)
+            finally:
+                on_end()
+
+        return in_background(pump)
+
+    def send(self, data: bytes) -> None:
+        """Make `data` the whole of its input."""
+
+        def write() -> None:
+            with suppress(OSError), self._stdin:  # If it has gone, its exit says why.
+                self._stdin.write(data)
+
+        in_background(write)
+
+    def complaint(self) -> str:
+        """The end of what it wrote to stderr."""
+        self._listener.join(0.1)
+        return b"".join(self._complaints.copy()).decode(errors="replace").strip()
+
+    def hang_up(self, grace: float) -> None:
+        """Close its input, which asks a server to exit, and kill it if it has not in `grace` seconds."""
+        self._stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(grace)
+        self.kill()
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            for process in children.family(self.process.pid):
+                with suppress(psutil.Error):
+                    process.kill()
+            self.process.wait()
+
+    def _listen(self) -> None:
+        with cast(IO[bytes], self.process.stderr) as stderr:
+            self._complaints.extend(iter(lambda: stderr.readline(400), b""))
+
+
+class Brood:
+    """Every process that descends from an environment, even one that `nohup` or `setsid` has disowned."""
+
+    def __init__(self) -> None:
+        self._name = f"HARN_OWNED_{secrets.token_hex(8).upper()}"
+        self.mark = {self._name: "1"}
+
+    def members(self) -> list[psutil.Process]:
+        return [p for p in psutil.process_iter() if self._bears_mark(p)]
+
+    def _bears_mark(self, process: psutil.Process) -> bool:
+        try:
+            return self._name in process.environ()
+        except (psutil.Error, OSError):
+            return False
