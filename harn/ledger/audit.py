@@ -1,6 +1,6 @@
 """Walk a chain of events, from a ledger or from an export, and find what is wrong with it."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import msgspec
 
 from harn.core.text import printable
 from harn.ledger.chain import GENESIS, Head, link
-from harn.ledger.evidence import Row, content_digest
+from harn.ledger.evidence import Ranges, Row, content_digest
 
 Kind = Literal["changed", "removed", "emptied", "head_lost", "set_aside", "unreadable", "cut", "checkpoint"]
 _NOTED = ("ledger.gap", "ledger.acknowledged")
@@ -54,9 +54,9 @@ class Findings(msgspec.Struct):
 class Audit:
     """Feed it rows in order with `walk`, then ask for its `findings`."""
 
-    def __init__(self, erased: Container[int] | None, against: Head | None = None) -> None:
+    def __init__(self, erased: Ranges | None, against: Head | None = None) -> None:
         self.head = GENESIS  # The last row seen, from which the next must follow.
-        self._erased = erased  # None if the erasures are not at hand.
+        self.erased = erased  # None if the erasures are not at hand.
         self._against = against
         self._reached = False
         self._found = Findings()
@@ -64,7 +64,7 @@ class Audit:
         self._recomputed = GENESIS.hash
 
     def walk(self, rows: Iterable[Row]) -> None:
-        found, erased, against = self._found, self._erased, self._against
+        found, erased, against = self._found, self.erased, self._against
         last, previous = self.head
         awaited = against.seq if against else None
         try:
@@ -116,7 +116,7 @@ class Audit:
 
     def _is_excused(self, fault: Damage) -> bool:
         excused_at = self._excused.get(fault.mark)
-        if excused_at is None or fault.kind == "checkpoint":
+        if excused_at is None or fault.kind in ("checkpoint", "cut"):
             return False
         # Whoever can alter events can append an excuse, so a checkpoint trusts none that came after it.
         return not (self._against and fault.seq <= self._against.seq < excused_at)
@@ -140,7 +140,8 @@ class Audit:
         try:
             facts = msgspec.json.decode(encoded, type=_Facts)
         except (msgspec.DecodeError, TypeError):
-            return self.add("changed", seq, seq, encoded)
+            self.add("changed", seq, seq, encoded)
+            return
         if kind == "ledger.acknowledged":
             for damage in facts.damage:
                 self._excused.setdefault(damage.mark, seq)

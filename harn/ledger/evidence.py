@@ -32,6 +32,7 @@ class Erasure(msgspec.Struct, omit_defaults=True):
     ranges: list[Range]  # Inclusive. Every body in them was removed by this erasure.
     sessions: list[str] = []  # `import` brings in no earlier content for these,
     before: int | None = None  # nor any from before this time.
+    files: list[str] = []  # The corrupt ledgers that were deleted with it.
 
 
 class Ranges:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from sqlite3 import Connection
 
 from harn.core.errors import UsageError
@@ -70,7 +70,8 @@ def acknowledge(project: Project, adapter: str, seen: Findings) -> None:
     with closing(Journal(project, adapter)) as journal:
         damage = seen.damage
         if any(fault.kind == "unreadable" for fault in damage):
-            journal.set_aside()
+            with suppress(CorruptLedgerError), journal.entry("metadata"):
+                raise CorruptLedgerError(damage[-1].message)  # A write may never meet the bad page itself.
             with journal.entry("metadata"):
                 pass  # Opening the new ledger records what went with the old one.
             damage = verify(project).damage
