@@ -1,8 +1,9 @@
 // harn's OpenCode plugin. It puts the host's hooks and events into agent-hook's payloads and applies the
 // replies. It decides nothing. It is one file, with no imports beyond node:, so that it needs no install.
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
+import { type ChildProcessWithoutNullStreams, type StdioOptions, spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
-import { existsSync, readFileSync } from "node:fs"
+import { closeSync, existsSync, openSync, readFileSync, readSync, unlinkSync } from "node:fs"
+import { tmpdir } from "node:os"
 import { delimiter, dirname, isAbsolute, join, relative, resolve } from "node:path"
 import { fileURLToPath } from "node:url"
 import type { Plugin } from "@opencode/plugin"
@@ -18,6 +19,9 @@ type Settings = { launcher?: string; on_failure?: "refuse" | "allow" }
 const MAX_QUEUED_CHARACTERS = 128 * 1024 * 1024
 const SILENT_SECONDS = 5
 const MAX_FAILED_STARTS = 2
+const MAILBOX_MS = 2
+const FLUSH_BYTES = 4096 // Bun holds back a shorter write until its event loop turns.
+const REHEARSAL_CHARACTERS = 16 * 1024
 const CLOSE_MS = 2500 // The host waits three seconds for cleanup.
 
 function read(path: string): string | undefined {
@@ -45,9 +49,38 @@ function findLauncher(): Settings | undefined {
   return launcher || noted.length ? { ...noted[0], launcher } : undefined
 }
 
+/**
+ * Eight bytes of a nameless file, in which the recorder posts the id of each call that it has allowed, or
+ * minus the id of one that it has more to say about. Waiting on the pipe would put a call behind whatever
+ * else the host has queued, which takes longer than the recorder does.
+ */
+class Mailbox {
+  readonly fd?: number
+  private readonly posted = new Float64Array(1)
+  private readonly never = new Int32Array(new SharedArrayBuffer(4))
+
+  constructor() {
+    try {
+      const path = join(tmpdir(), `harn-${randomUUID()}`)
+      this.fd = openSync(path, "wx+", 0o600)
+      unlinkSync(path)
+    } catch {} // The pipe alone is slower, and just as right.
+  }
+
+  allows(id: number): boolean {
+    for (const deadline = performance.now() + MAILBOX_MS; this.fd && performance.now() < deadline; ) {
+      Atomics.wait(this.never, 0, 0, 0.01)
+      readSync(this.fd, this.posted, 0, 8, 0)
+      if (Math.abs(this.posted[0]) === id) break
+    }
+    return this.posted[0] === id
+  }
+}
+
 class Recorder {
   onPrompt = (_sessionID: string, _text: string): Promise<unknown> => Promise.resolve()
   private readonly header: string
+  private readonly mailbox = new Mailbox()
   private readonly queue = new Map<number, Frame>()
   private readonly watchdog = setInterval(() => this.tick(), 1000).unref()
   private child?: ChildProcessWithoutNullStreams
@@ -70,38 +103,49 @@ class Recorder {
     this.start()
   }
 
-  tell(hook: string, payload: object, settle?: Frame["settle"]): void {
+  tell(hook: string, payload: object): Frame {
     const id = ++this.sent
     const json = `"id":${id},${this.header},"hook":"${hook}","payload":${JSON.stringify(payload)}`
-    this.child?.stdin.write(`{${json}}\n`)
-    this.queue.set(id, { json, settle })
+    this.child?.stdin.write(`${`{${json}}`.padEnd(hook === "pre-tool-use" ? FLUSH_BYTES : 0)}\n`)
+    const added = { json }
+    this.queue.set(id, added)
     this.characters += json.length
     for (const [oldest, frame] of this.characters > MAX_QUEUED_CHARACTERS ? this.queue : []) {
       if (this.characters <= MAX_QUEUED_CHARACTERS) break
-      if (frame.settle) continue
+      if (frame.settle || frame === added) continue
       this.forget(oldest, frame)
       this.evicted++
     }
+    return added
+  }
+
+  /** A call is moments away. A dry run now wakes the recorder and fills its caches, and halves the real one. */
+  rehearse(payload: object): void {
+    if (this.heard < this.sent) return
+    const json = `{${this.header},"rehearsal":true,"hook":"pre-tool-use","payload":${JSON.stringify(payload)}}`
+    if (json.length < REHEARSAL_CHARACTERS) this.child?.stdin.write(`${json.padEnd(FLUSH_BYTES)}\n`)
   }
 
   /** The reply to a frame. If the recorder stays down, a call is refused and anything else gets no answer. */
-  ask(hook: string, payload: object): Promise<Reply> {
+  ask(hook: string, payload: object): Reply | Promise<Reply> {
     const isCall = hook === "pre-tool-use"
-    if (this.failures >= MAX_FAILED_STARTS && !isCall) {
-      this.tell(hook, payload)
-      return Promise.resolve({})
+    const frame = this.tell(hook, payload)
+    if (!isCall && this.failures >= MAX_FAILED_STARTS) return {}
+    if (isCall && this.child && this.mailbox.allows(this.sent)) {
+      frame.applied = { decision: "allow" }
+      return frame.applied
     }
     return new Promise((settle) => {
-      const id = this.sent + 1
-      this.tell(hook, payload, (reply = isCall ? this.refusal() : {}) => {
-        Object.assign(this.queue.get(id) ?? {}, { applied: reply, settle: undefined })
+      frame.settle = (reply = isCall ? this.refusal() : {}) => {
+        Object.assign(frame, { applied: reply, settle: undefined })
         settle(reply)
-      })
+      }
       if (!this.child) this.start()
     })
   }
 
   async close(): Promise<void> {
+    if (this.closed) return
     if (this.child && this.heard < this.sent) {
       await new Promise<void>((done) => {
         this.onQuiet = done
@@ -111,6 +155,8 @@ class Recorder {
     this.closed = true
     clearInterval(this.watchdog)
     this.child?.stdin.end()
+    this.child = undefined
+    if (this.mailbox.fd) closeSync(this.mailbox.fd)
     this.giveUp()
   }
 
@@ -133,10 +179,21 @@ class Recorder {
     // A project's PYTHONPATH must not put its modules in the place of harn's.
     const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("PYTHON")))
     // Detached, it outlives the signal that ends a standalone host, and stops when its input does.
-    const options = { cwd: this.directory, env, detached: true }
+    const mailbox = this.mailbox.fd ? [this.mailbox.fd] : []
+    const stdio: StdioOptions = ["pipe", "pipe", "pipe", ...mailbox]
+    const options = {
+      cwd: this.directory,
+      env: { ...env, HARN_MAILBOX: mailbox.length ? "3" : "" },
+      detached: true,
+      stdio,
+    }
     let child: ChildProcessWithoutNullStreams
     try {
-      child = spawn(this.settings.launcher, ["serve", "--adapter", "opencode"], options)
+      child = spawn(
+        this.settings.launcher,
+        ["serve", "--adapter", "opencode"],
+        options,
+      ) as ChildProcessWithoutNullStreams
     } catch (error) {
       this.lose(String(error))
       return
@@ -229,6 +286,11 @@ function usage({ cost, tokens }: Spent) {
   }
 }
 
+/** Go on with a value at once if it is at hand. Each `await` lets the host's other work in ahead of a call. */
+function then<T, U>(value: T | Promise<T>, next: (value: T) => U | Promise<U>): U | Promise<U> {
+  return value instanceof Promise ? value.then(next) : next(value)
+}
+
 class Session {
   readonly calls = new Map<string, Call>()
   ready: Promise<string | undefined> = Promise.resolve(undefined) // Gives the introduction, if one is due.
@@ -249,8 +311,13 @@ class Session {
     this.bridge.recorder.tell(hook, this.payload(fields))
   }
 
-  async ask(hook: string, fields: object = {}): Promise<Reply> {
-    return this.heed(await this.bridge.recorder.ask(hook, this.payload(fields)))
+  ask(hook: string, fields: object = {}): Reply | Promise<Reply> {
+    return then(this.bridge.recorder.ask(hook, this.payload(fields)), (reply) => this.heed(reply))
+  }
+
+  rehearse(call: Call, tool_use_id: string): void {
+    if (call.hooked) return
+    this.bridge.recorder.rehearse(this.payload({ tool_name: call.tool, tool_input: call.input, tool_use_id }))
   }
 
   call(key: string): Call {
@@ -271,11 +338,13 @@ class Session {
   }
 
   /** Throws if the call is denied, which shows the model the reason. */
-  async before(call: Call, fields: object): Promise<void> {
+  before(call: Call, fields: object): void | Promise<void> {
     this.answer = ""
-    const reply = await this.ask("pre-tool-use", fields)
-    if (reply.decision === "deny") throw new Error(reply.reason)
-    if (reply.decision === "ask") call.ask = reply.reason
+    const asked = then(this.held && this.ready, () => this.ask("pre-tool-use", fields))
+    return then(asked, (reply) => {
+      if (reply.decision === "deny") throw new Error(reply.reason)
+      if (reply.decision === "ask") call.ask = reply.reason
+    })
   }
 
   spend(hook: "usage" | "compaction", step: Step, fields: object): void {
@@ -376,6 +445,10 @@ async function introduce(session: Session): Promise<string | undefined> {
 type BusEvent = ReturnType<Plugin.Context["event"]["subscribe"]> extends AsyncIterable<infer E> ? E : never
 type Shell = { id: string; status: string; exit?: unknown }
 
+function nameOf(model: { providerID: string; id: string }): string {
+  return `${model.providerID}/${model.id}`
+}
+
 function textOf(content: unknown): string | undefined {
   return Array.isArray(content) ? content.flatMap((part) => part.text ?? []).join("\n") : (content as string)
 }
@@ -409,10 +482,10 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
     const session = bridge.enter(event.sessionID)
     if (session.held) await session.ready
     if (resumed) session.tell("turn-start")
-    if (!bridge.models.has(`${event.model.providerID}/${event.model.id}`)) {
+    if (!bridge.models.has(nameOf(event.model))) {
       // The rows hold API keys too, so only these two facts are taken from them.
       for (const { providerID, id, cost, limit } of (await ctx.model.list().catch(() => undefined))?.data ?? []) {
-        bridge.models.set(`${providerID}/${id}`, { priced: cost.length > 0, limit: limit.context })
+        bridge.models.set(nameOf({ providerID, id }), { priced: cost.length > 0, limit: limit.context })
       }
     }
     const context = await session.turnContext()
@@ -422,17 +495,19 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
   }
   await ctx.session.hook("compaction", async (event) => void (await beforeModelCall(event)))
   await ctx.session.hook("context", async (event) => {
-    const text = await beforeModelCall(event)
+    const known = bridge.sessions.get(event.sessionID)
+    const settled = known?.context !== undefined && known.stop === undefined && bridge.models.has(nameOf(event.model))
+    const text = settled ? known.context : await beforeModelCall(event)
     if (text) event.system.push({ type: "text", text })
   })
 
   await ctx.tool.hook("execute.before", async ({ sessionID, messageID, id, tool, input }) => {
     const session = bridge.enter(sessionID)
-    if (session.held) await session.ready
     const call = session.call(`${messageID}/${id}`)
     // Calls made inside `execute` come with its id.
     if (!call.hooked) Object.assign(call, { tool, input, hooked: true })
-    await session.before(call, { tool_name: tool, tool_input: input, tool_use_id: id, message_id: messageID })
+    const waiting = session.before(call, { tool_name: tool, tool_input: input, tool_use_id: id, message_id: messageID })
+    if (waiting) await waiting
     if (tool === "shell")
       starting.push({ command: (input as { command?: unknown })?.command, call, session: sessionID })
   })
@@ -514,7 +589,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
         return
       case "session.step.started": {
         const { assistantMessageID: id, model } = event.data
-        session.step = { id, model: `${model.providerID}/${model.id}`, started: time }
+        session.step = { id, model: nameOf(model), started: time }
         return
       }
       case "session.step.ended":
@@ -527,7 +602,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
       case "session.compaction.ended":
       case "session.compaction.failed": {
         const ended = event.type === "session.compaction.ended"
-        const model = ended && event.data.model ? `${event.data.model.providerID}/${event.data.model.id}` : undefined
+        const model = ended && event.data.model ? nameOf(event.data.model) : undefined
         const step = { model: model ?? session.step?.model, cost: event.data.cost, tokens: event.data.tokens }
         return session.spend("compaction", step as Step, { outcome: ended ? "succeeded" : "failed", time })
       }
@@ -536,9 +611,11 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
       case "session.tool.input.started":
         session.call(`${event.data.assistantMessageID}/${event.data.id}`).tool ??= event.data.name
         return
-      case "session.tool.called":
-        session.call(`${event.data.assistantMessageID}/${event.data.id}`).input ??= event.data.input
-        return
+      case "session.tool.called": {
+        const call = session.call(`${event.data.assistantMessageID}/${event.data.id}`)
+        call.input ??= event.data.input
+        return session.rehearse(call, event.data.id)
+      }
       case "session.tool.success":
       case "session.tool.failed": {
         // `execute.after` is skipped for a call that is rejected, interrupted, unknown or run by the provider.
@@ -664,6 +741,10 @@ async function server({ client, directory, worktree }: PluginInput): Promise<Hoo
       if (part.reason === "tool-calls") session.answer = ""
     }
     if (part.type === "patch" && step) step.files = part.files.map((file: string) => relative(worktree, file))
+    if (part.state?.status === "pending") {
+      // V1 does not show the input yet, so a stand-in takes the recorder down the same path.
+      session.rehearse({ tool: part.tool, input: { command: "ls a | cat", filePath: "a" } }, part.callID)
+    }
     // A finished part is announced again whenever its output is pruned.
     if (part.type !== "tool" || !part.state.time?.end || part.state.time.compacted) return
     const call = session.call(part.callID)
@@ -738,7 +819,7 @@ async function server({ client, directory, worktree }: PluginInput): Promise<Hoo
     },
     "experimental.chat.system.transform": async ({ sessionID, model }, { system }) => {
       const priced = model.cost.input > 0 || model.cost.output > 0
-      bridge.models.set(`${model.providerID}/${model.id}`, { priced, limit: model.limit.context })
+      bridge.models.set(nameOf(model), { priced, limit: model.limit.context })
       const session = bridge.sessions.get(sessionID ?? "")
       const text = await session?.turnContext()
       if (session?.stop !== undefined) throw new Error(session.stop)
@@ -746,9 +827,9 @@ async function server({ client, directory, worktree }: PluginInput): Promise<Hoo
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       const session = bridge.enter(sessionID)
-      if (session.held) await session.ready
       // V1 never calls a plugin's `permission.ask`, so a rule that asks has to deny.
-      await session.before(session.call(callID), { ...named(session, callID, tool, args), can_ask: false })
+      const waiting = session.before(session.call(callID), { ...named(session, callID, tool, args), can_ask: false })
+      if (waiting) await waiting
     },
     "shell.env": async ({ sessionID }, { env }) => {
       if (sessionID) env.OPENCODE_SESSION_ID = sessionID

@@ -27,6 +27,10 @@ _PATIENCE = 2.0
 host_of = lru_cache(maxsize=8)(owner_of)
 
 
+class _RehearsedError(Exception):
+    """Ends a rehearsal's transaction without a commit."""
+
+
 class Desk:
     def __init__(self, project: Project, adapter: Adapter) -> None:
         self.project = project
@@ -58,6 +62,16 @@ class Desk:
         while self._bytes > MAX_WAITING_BYTES:
             self._bytes -= self._waiting.popleft().size
             self._dropped += 1
+
+    def rehearse(self, job: Job) -> None:
+        """Take a job through the pipeline and roll it back. If anything goes wrong, the real one will say."""
+        if self.failure is None:
+            with suppress(Exception):
+                self.pipeline.guard.refresh()
+                self.pipeline.screen(job)
+                with self.journal.entry(self.pipeline.guard.config.capture) as entry:
+                    self._apply(entry, job)
+                    raise _RehearsedError
 
     def later(self, chore: Callable[[Entry], None]) -> None:
         """Run `chore` in the next transaction, after the jobs that are waiting."""
@@ -97,6 +111,9 @@ class Desk:
                 note_missed(self.project, lost)
         self.journal.close()
 
+    def _apply(self, entry: Entry, job: Job) -> stopcheck.Due | None:
+        return self.pipeline.apply(entry, job, host_of(job.frame.pid or self._parent))
+
     def _write(self) -> None:
         while True:
             job = None
@@ -107,7 +124,7 @@ class Desk:
                         entry.append(Event("ledger.gap", now(), facts))
                     due = []
                     for job in self._waiting:
-                        due.append(self.pipeline.apply(entry, job, host_of(job.frame.pid or self._parent)))
+                        due.append(self._apply(entry, job))
                     job = None
                     for chore in self._chores:
                         chore(entry)

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import groupby
+from struct import pack
 from typing import Any
 
 from msgspec.json import encode
@@ -44,16 +45,22 @@ class Server:
         self._last_id: int | str | None = None
         self._unsaved = False
         self._open = True
+        # Taken out of the environment, so that no check command passes it on to another agent-hook.
+        self._mailbox = int(os.environ.pop("HARN_MAILBOX", "") or 0)
 
     def serve(self) -> bool:
         for lines in self._batches():
-            if jobs := [read_frame(self._adapter, line) for line in lines]:
+            jobs = [read_frame(self._adapter, line) for line in lines]
+            if len(jobs) == 1 and jobs[0].frame.rehearsal and (desk := self._desk_for(jobs[0])):
+                desk.rehearse(jobs[0])
+            if jobs := [job for job in jobs if not job.frame.rehearsal]:
                 self.handle(jobs)
+                self._post(jobs[-1])
                 self._say(*(job.reply for job in jobs))
                 if any(job.frame.hook == "user-prompt-submit" for job in jobs):
                     for desk in self._desks.values():
                         desk.pipeline.warm_up()
-            self._tend(idle=not jobs)
+            self._tend(idle=not lines)
         return self.finish()
 
     def handle(self, jobs: list[Job]) -> None:
@@ -148,6 +155,13 @@ class Server:
                 time.sleep(_IDLE_SECONDS)
             desk.later(reap)
             desk.flush()
+
+    def _post(self, job: Job) -> None:
+        """Tell a plugin that is watching its mailbox whether a call may simply go ahead."""
+        reply = job.reply
+        if self._mailbox and reply.decision and isinstance(reply.id, int):
+            with suppress(OSError):  # The reply follows on the pipe in any case.
+                os.pwrite(self._mailbox, pack("d", reply.id if reply.decision == "allow" else -reply.id), 0)
 
     def _say(self, *messages: Any) -> None:
         data = memoryview(b"".join(encode(message) + b"\n" for message in messages))
