@@ -116,6 +116,13 @@ class Step(Struct, eq=False, gc=False):
             yield (step := pending.pop())
             pending += reversed(step.steps)
 
+    def own(self) -> Iterator["Step"]:
+        """The steps under this one, less those of subagents."""
+        for step in self.steps:
+            if step.kind != "session":
+                yield step
+                yield from step.own()
+
     def public(self) -> dict[str, Any]:
         """The published form, as `harn show --json` prints it."""
         data = {"wait_kind" if k == "kind" else k: v for k, v in self.data.items() if k not in _PRIVATE}
@@ -123,7 +130,7 @@ class Step(Struct, eq=False, gc=False):
             data.pop("wait_kind", None)
         return {
             "kind": self.kind,
-            **({f"{self.kind}_id": self.id} if self.id else {}),
+            **({"run_id" if self.kind == "loop" else f"{self.kind}_id": self.id} if self.id else {}),
             **data,
             "started": iso_time(self.start),
             "ended": iso_time(self.end) if self.closed else None,

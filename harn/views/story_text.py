@@ -44,7 +44,7 @@ class _Page:
             if step.kind in ("turn", "run"):
                 yield ""
             yield from self._tell(step, "")
-        if story.kind == "loop" or sum(step.kind == "turn" for step in _own(story)) > 1:
+        if story.kind == "loop" or sum(step.kind == "turn" for step in story.own()) > 1:
             ending = ", ".join(
                 filter(None, (say.words(story).verdict, say.summary(totals), say.cost(totals)))
             )
@@ -126,8 +126,3 @@ class _Page:
 
     def _fit(self, text: str, beside: str, lines: int = 1) -> str:
         return one_line(text, max(self.width * lines - 14 - len(click.unstyle(beside)), 24))
-
-
-def _own(story: Step) -> Iterator[Step]:
-    for step in story.steps:
-        yield from step.steps if step.kind == "run" else [step]

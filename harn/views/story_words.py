@@ -164,7 +164,7 @@ def _call_verdict(step: Step) -> str:
         deciders = {
             "harn": f"denied by {rule or 'harn'}",
             "host": "denied by the host",
-            "answer": f"rejected when {rule} asked" if rule else "rejected when asked",
+            "answer": f"not approved (rule {rule})" if rule else "not approved",
         }
         return deciders.get(data.get("decided_by") or "", "denied")
     if data.get("background") and step.outcome == "unknown":
