@@ -2,7 +2,8 @@
 
 import fcntl
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from sqlite3 import Connection
@@ -142,21 +143,28 @@ class _Session:
         if self.dry_run:
             return
         self.own.turn, self.own.turn_started = (joins.id, joins.started) if joins else (None, 0)
-        for first in range(0, len(lacking), _SIGNALS_AT_ONCE):
+        waiting = deque(lacking)
+        while waiting:
             with self.journal.entry(self.capture) as entry, self.borrowed(entry) as state:
-                self.record(entry, lacking[first : first + _SIGNALS_AT_ONCE])
-                if first + _SIGNALS_AT_ONCE >= len(lacking) and state.turn:
-                    step = Step(state, lacking[-1].time, self.journal.places.root)
-                    calls.close_all(step, "unknown")  # The turn's own end is already on record.
-                    for event in step.events:
-                        entry.append(event)
+                room = _SIGNALS_AT_ONCE
+                # An import that is killed must leave no call open.
+                while waiting and (room > 0 or state.calls):
+                    self.record(entry, waiting.popleft())
+                    room -= 1
+                if not waiting:  # If the turn's end was already on record, nothing has closed these.
+                    self.close_calls(entry, state, lacking[-1].time)
             time.sleep(0.001)  # The lock is not fair, so a waiting recorder needs a pause to get it.
 
-    def record(self, entry: Entry, batch: Iterable[signals.Signal]) -> None:
-        for signal in batch:
-            erased = signal.time < self.erased_until
-            entry.capture = "metadata" if erased else self.capture
-            entry.record(_without_paths(signal) if erased else signal)
+    def record(self, entry: Entry, signal: signals.Signal) -> None:
+        erased = signal.time < self.erased_until
+        entry.capture = "metadata" if erased else self.capture
+        entry.record(_without_paths(signal) if erased else signal)
+
+    def close_calls(self, entry: Entry, state: SessionState, moment: int) -> None:
+        step = Step(state, moment, self.journal.places.root)
+        calls.close_all(step, "unknown")
+        for event in step.events:
+            entry.append(event)
 
     @contextmanager
     def borrowed(self, entry: Entry) -> Iterator[SessionState]:
@@ -165,9 +173,10 @@ class _Session:
         state = entry.state(self.id)
         if state.turn and state.turn == self.own.turn:
             # Its recorder died with it open, and the history knows how it ended.
-            own = self.own
-            own.calls, own.waits, own.steps = state.calls, state.waits, state.steps
-            state.turn, state.owner, state.calls, state.waits, state.steps = None, None, {}, {}, {}
+            self.close_calls(
+                entry, state, max([state.turn_started, *(c.started for c in state.calls.values())])
+            )
+            state.turn = state.owner = None
         entry.abandon(state)
         self.swap(state)
         yield state

@@ -69,7 +69,8 @@ class Export:
 
     def _rows(self) -> Iterator[Row]:
         with tolerant(self._db):
-            yield from self._db.execute(f"{ROWS} WHERE {self._where} ORDER BY seq", self._values)
+            # Not the cursor itself: after a broken pipe, `yield from` would close it too late.
+            yield from map(tuple, self._db.execute(f"{ROWS} WHERE {self._where} ORDER BY seq", self._values))
 
 
 def verify_export(path: Path, against: Head | None = None) -> Findings:

@@ -122,7 +122,8 @@ def _session(db: sqlite3.Connection, row: sqlite3.Row, root: str, worktree: Path
     total = Total(row["cost"], Tokens(*(row[f"tokens_{kind}"] for kind in Tokens.__struct_fields__)))
 
     def stored() -> Iterator[tuple[str, str, bytes]]:
-        yield from db.execute(f"SELECT id, type, CAST(data AS BLOB) {_OWN} ORDER BY seq", _keys(row))
+        query = f"SELECT id, type, CAST(data AS BLOB) {_OWN} ORDER BY seq"
+        yield from map(tuple, db.execute(query, _keys(row)))
 
     turns = messages.turns(start, stored(), running)
     return PastSession(start, root, str(worktree), turns, None if running else total)
