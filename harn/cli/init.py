@@ -42,10 +42,13 @@ def command(
     if check:
         findings = [piece.finding(again) for piece in pieces]
         sys.exit(0 if report(findings, as_json, root=str(project.root)) else 1)
+    caution = adapter.installer().caution(project)
     files = {piece.path: piece.wanted for piece in pieces if piece.state != "current"}
     change(
         project, files, [piece.finding(again) for piece in pieces if piece.blocks(force)], dry_run, as_json
     )
+    if caution:
+        click.echo(f"{click.style('!', fg='yellow')} {caution}", err=True)
     if as_json or (files and dry_run):
         return
     root, host = printable(str(project.root)), adapter.profile.name

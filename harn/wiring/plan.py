@@ -36,6 +36,7 @@ class Piece(NamedTuple):
     left: bytes | None = None  # The whole file, as `deinit` leaves it.
     said: str | None = None  # Better words for its state than the usual ones.
     optional: bool = False  # A fresh clone lacks it, so its absence is no drift.
+    essential: bool = False  # Nothing is recorded without it.
     remedy: str = "Move it away"
 
     def finding(self, command: str) -> Finding:
@@ -75,7 +76,7 @@ def shared_pieces(project: Project, adapter: Adapter) -> Iterator[Piece]:
     yield _whole(project, "skill", SKILL, stamped("SKILL.md.j2", True, settings=installer.settings_path()))
     for file in installer.owned_files():
         text = stamped("header.j2", False, comment=file.comment, body=file.body)
-        yield _whole(project, file.name, file.path, text)
+        yield _whole(project, file.name, file.path, text)._replace(essential=file.essential)
 
 
 def config_piece(project: Project) -> Piece:

@@ -10,6 +10,8 @@ State = Literal["current", "missing", "outdated", "edited", "foreign"]
 
 _BLANK = "harn-sha256:"
 _STAMP = re.compile(f"{_BLANK}([0-9a-f]*)")
+# Prettier adds or drops the last semicolon even of a statement that it is told to ignore.
+_LINE_END = re.compile(r";?\r?(?:\n|\Z)")
 
 
 def stamped(template: str, prose: bool, **fields: str) -> str:
@@ -33,7 +35,7 @@ def state_of(found: str | None, wanted: str, prose: bool) -> State:
 
 
 def _digest(text: str, prose: bool) -> str:
-    """What a checkout or an editor does to a file is no edit, and neither is wrapping prose anew."""
+    """Line ends are no edit, and neither is wrapping prose anew."""
     text = _STAMP.sub(_BLANK, text.removeprefix("\ufeff"), count=1)
-    plain = " ".join(text.split()) if prose else text.replace("\r\n", "\n").rstrip()
+    plain = " ".join(text.split()) if prose else _LINE_END.sub("\n", text).rstrip()
     return sha256(plain.encode()).hexdigest()[:32]

@@ -10,11 +10,28 @@ _MATRIX: dict[str, tuple[Support, Support]] = {
     "subagents": ("native", "native"),
     "waits": ("native", "native"),
     "usage": ("native", "native"),
+    "title_cost": ("emulated", "unsupported"),  # V2 shows it only in a running total.
     "compaction": ("native", "native"),
     "changed_files": ("native", "native"),
+    "user_shells": ("native", "not evidenced"),
+    "mcp_tools": ("not evidenced", "not evidenced"),
     "deny": ("native", "native"),
-    "ask": ("native", "unsupported"),
+    "ask": ("native", "unsupported"),  # V1 never calls a plugin's `permission.ask`.
+    "claims": ("emulated", "emulated"),
+    "context": ("native", "native"),
+    "stop_check": ("emulated", "emulated"),
+    "stop_enforce": ("emulated", "emulated"),
+    "budgets": ("emulated", "emulated"),
+    "shell_identity": ("native", "emulated"),
     "headless_run": ("native", "native"),
+    "run_limits": ("emulated", "emulated"),
+    "read_only": ("native", "native"),
+    "sealed": ("emulated", "emulated"),
+    "schema": ("emulated", "emulated"),
+    "resume": ("native", "native"),
+    "fork": ("native", "native"),
+    "session_control": ("native", "unsupported"),
+    "import": ("native", "unsupported"),
 }
 
 PROFILE = Profile(
