@@ -67,7 +67,7 @@ def _spelled_out(words: str, today: date) -> date:
 
     def read(day: int, hour: int = 0, dayfirst: bool = False) -> datetime:
         default = datetime.combine(today.replace(day=day), time(hour))
-        return parse(words.upper(), default, dayfirst=dayfirst, tzinfos=_zone)
+        return parse(words.upper(), default=default, dayfirst=dayfirst, tzinfos=_zone)
 
     # What the text leaves out shows as a difference between two defaults.
     moment, other = read(1), read(9, 1)

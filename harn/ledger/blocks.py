@@ -7,15 +7,13 @@ ordinary index would cost a page write for every event.
 from collections import defaultdict
 from contextlib import suppress
 from sqlite3 import Connection
+from zlib import crc32
 
 from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
 SIZE = 256  # Block n holds the seqs from n * SIZE up to, but not including, (n + 1) * SIZE.
 PATH_TYPES = ("tool.requested", "files.changed")
-# Stands for the paths of a block that has too many to list.
-ANY_PATH = "<any path>"
-_MOST_PATHS = 1000
 
 
 class _Facts(Struct):
@@ -27,18 +25,14 @@ class _Facts(Struct):
 _READ = Decoder(_Facts).decode
 
 
-def tag(name: str, *values: str) -> str:
-    return f"<{name} {' '.join(values)}>"
+def tag(*words: str) -> bytes:
+    """Three bytes, so that all blocks are searched in a moment. A clash only opens a block for nothing."""
+    return crc32(" ".join(words).encode()).to_bytes(4)[1:]
 
 
 def as_folder(path: str) -> str:
     """With a closing slash, so that it is a prefix only of itself and of what is inside it."""
     return path and path.rstrip("/") + "/"
-
-
-def path_tag(path: str, changed: bool) -> str:
-    """A folder's tag is found inside those of its files, and a named file's inside that of a changed one."""
-    return f"{'*' if changed else ''}:{as_folder(path)}"
 
 
 def unsealed(db: Connection) -> int:
@@ -61,26 +55,25 @@ def seal(db: Connection, block: int) -> None:
           CASE WHEN type IN {PATH_TYPES} THEN CAST(body AS BLOB) END
         FROM events WHERE seq BETWEEN ? AND ?"""
     kinds: defaultdict[bool, set[tuple[str, str | None, str | None, bool]]] = defaultdict(set)
-    paths: defaultdict[bool, dict[str, bool]] = defaultdict(dict)
+    paths: defaultdict[bool, set[tuple[str, str]]] = defaultdict(set)
     for imported, kind, facts, body in db.execute(query, span).fetchall():
         with suppress(DecodeError, UnicodeError):  # A damaged event must not stop recording.
             read = _READ(facts)
             kinds[imported].add((kind.decode(), read.tool, read.outcome, read.paths is None))
-            for path in (body and _READ(body).paths) or ():
-                paths[imported][path] = kind == b"files.changed" or paths[imported].get(path, False)
+            if body:
+                paths[imported].update((kind.decode(), path) for path in _READ(body).paths or ())
     db.execute("DELETE FROM blocks WHERE first BETWEEN ? AND ?", span)
     for imported, found in kinds.items():
         tags = {text for traits in found for text in _tags(*traits)}
-        named = paths[imported].items()
-        tags |= {path_tag(*path) for path in named} if len(named) <= _MOST_PATHS else {ANY_PATH}
+        tags.update(tag("path", *named) for named in _with_folders(paths[imported]))
         db.execute(
             "INSERT INTO blocks SELECT min(seq), max(seq), ?, min(time), max(time), ? FROM events"
             " WHERE seq BETWEEN ? AND ? AND (provenance = 'imported') = ?",
-            ("imported" if imported else "live", "\n".join(sorted(tags)).encode(), *span, imported),
+            ("imported" if imported else "live", b"".join(sorted(tags)), *span, imported),
         )
 
 
-def _tags(kind: str, tool: str | None, outcome: str | None, unknown_paths: bool) -> list[str]:
+def _tags(kind: str, tool: str | None, outcome: str | None, unknown_paths: bool) -> list[bytes]:
     tags = [tag("type", kind)]
     if tool:
         tags.append(tag("tool", tool))
@@ -89,3 +82,13 @@ def _tags(kind: str, tool: str | None, outcome: str | None, unknown_paths: bool)
         tags += [tag("outcome", outcome), tag("type", kind, outcome)]
         tags += [tag("tool", tool, outcome)] if tool else []
     return [*tags, tag("paths", "unknown")] if unknown_paths else tags
+
+
+def _with_folders(paths: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Each path and every folder above it, up to the empty one that holds them all."""
+    found = set()
+    for kind, path in paths:
+        while (kind, path) not in found:
+            found.add((kind, path))
+            path = path.rpartition("/")[0]
+    return found

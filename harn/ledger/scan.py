@@ -81,8 +81,8 @@ class Scan:
 
     def touching(self, paths: Collection[str], types: Collection[str] | None = None) -> None:
         """Keep to the events that name one of these files, or a file in one of these folders."""
-        changed = types is not None and "tool.requested" not in types
-        self.tagged(blocks.ANY_PATH, *(blocks.path_tag(path, changed) for path in paths))
+        kinds = [kind for kind in blocks.PATH_TYPES if types is None or kind in types]
+        self.tagged(*(tag("path", kind, path) for kind in kinds for path in paths))
         # The CASE fixes the order: the JSON is parsed only where the text occurs at all.
         test = f"""CASE WHEN type IN {blocks.PATH_TYPES} AND instr(body, ?) AND json_valid(body) THEN EXISTS (
             SELECT 1 FROM json_each(body, '$.paths') WHERE instr(value || '/', ?) = 1) END"""
@@ -92,10 +92,10 @@ class Scan:
     def where(self, test: str, *values: Any) -> None:
         self._events.append((test, list(values)))
 
-    def tagged(self, *tags: str) -> None:
+    def tagged(self, *tags: bytes) -> None:
         """Keep to the blocks that have one of these tags."""
         test = " OR ".join(["instr(tags, ?)"] * len(tags)) or "0"
-        self._blocks.append((f"({test})", [text.encode() for text in tags]))
+        self._blocks.append((f"({test})", list(tags)))
 
     def fact(self, name: str, value: str | None) -> None:
         # Facts are compact JSON, in which a quote inside a string is escaped, so this cannot match text.

@@ -74,9 +74,9 @@ def summary(db: Connection, session: str) -> Summary:
     title, model, state, budget, turns, root, open_turn, owner = db.execute(query, (session,)).fetchone()
     if open_turn:
         state = "running" if is_alive(owner) else "unknown"
-    members = [root] if root == session else queries.tree(db, session)
+    column, members = ("root", [root]) if root == session else ("id", queries.tree(db, session))
     query = f"""SELECT min(started), max(updated), count(*) - 1, sum(calls), sum(denied), {_SUMS}
-                FROM sessions WHERE {"root" if root == session else "id"} IN ({", ".join("?" * len(members))})"""
+                FROM sessions WHERE {column} IN ({", ".join("?" * len(members))})"""
     started, updated, subagents, calls, denied, *spent = db.execute(query, members).fetchone()
     figures = turns, started, updated, subagents, calls, denied
     return Summary(session, title, model, state, budget, *figures, Spent(*spent))
@@ -89,10 +89,13 @@ def opening_prompt(db: Connection, session: str) -> str | None:
 
 def recent(db: Connection, since: int | None = None, most: int | None = None) -> list[Summary]:
     """The latest sessions that no other started, oldest first. With `since`, those active since then."""
-    query = """SELECT id FROM sessions AS top WHERE place IS NOT NULL AND (?1 IS NULL OR updated >= ?1
-                 OR EXISTS (SELECT 1 FROM sessions WHERE root = top.id AND updated >= ?1))
-               ORDER BY place DESC LIMIT ?2"""
-    found = db.execute(query, (since, most or -1)).fetchall()
+    query = "SELECT id FROM sessions WHERE place IS NOT NULL ORDER BY place DESC LIMIT :most"
+    if since is not None:
+        # One pass over the sessions. An index on `updated` would cost a page write for every call.
+        query = """SELECT id FROM sessions WHERE +place IS NOT NULL AND id IN (
+                     SELECT CASE WHEN place IS NULL THEN root ELSE id END FROM sessions WHERE updated >= :since)
+                   ORDER BY +place DESC LIMIT :most"""
+    found = db.execute(query, {"since": since, "most": most or -1}).fetchall()
     return [summary(db, session) for (session,) in reversed(found)]
 
 
