@@ -26,7 +26,8 @@ from harn.system.check import CheckResult, run_check
 from harn.system.owner import is_alive
 from harn.system.project import Project, find_project
 
-_CHUNK = 1 << 18
+_PIPE_BYTES = 1 << 16
+_BATCH_BYTES = 1 << 20
 _IDLE_SECONDS = 0.05
 _TIDY_AFTER = 100  # Transactions.
 _LAST_TRY_SECONDS = 90  # For a ledger that is still failing when the host has gone.
@@ -90,7 +91,7 @@ class Server:
         while True:
             if (timeout := self._timeout()) and not select.select([0], [], [], timeout)[0]:
                 yield []
-            elif chunk := os.read(0, _CHUNK):
+            elif chunk := _read_input():
                 first, *rest = chunk.split(b"\n")
                 if len(unfinished) <= MAX_FRAME_BYTES:
                     unfinished += first
@@ -168,3 +169,11 @@ class Server:
         with suppress(BrokenPipeError):  # The host has gone, but what it sent is still worth storing.
             while data:
                 data = data[os.write(sys.stdout.fileno(), data) :]
+
+
+def _read_input() -> bytes:
+    """What has arrived. A pipe that was full has more behind it, which is worth a moment's wait."""
+    data = part = os.read(0, _PIPE_BYTES)
+    while len(part) > _PIPE_BYTES // 2 and len(data) < _BATCH_BYTES and select.select([0], [], [], 0.001)[0]:
+        data += (part := os.read(0, _PIPE_BYTES))
+    return data

@@ -1,5 +1,6 @@
 """The head of each chain, noted outside the project, so that a cut tail or a deleted ledger shows."""
 
+import fcntl
 import os
 from hashlib import sha256
 from pathlib import Path
@@ -22,7 +23,9 @@ def anchor_path(project: Project) -> Path:
 def read_anchor(project: Project) -> Head | None:
     """The last head noted for this ledger, or None if there is none that can be read."""
     try:
-        seq, digest = anchor_path(project).read_text().split()
+        with open(anchor_path(project)) as note:
+            fcntl.flock(note, fcntl.LOCK_SH)
+            seq, digest = note.read().split()
         return Head(int(seq), bytes.fromhex(digest))
     except (OSError, ValueError):
         return None
@@ -32,10 +35,11 @@ def write_anchor(project: Project, head: Head) -> None:
     """Call this with the ledger locked, so that an older head never replaces a newer one."""
     path = anchor_path(project)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    draft.touch(mode=0o600)
-    draft.write_text(f"{head.seq} {head.hash.hex()}\n")
-    draft.replace(path)
+    # Written in place, at a fixed width: a rename waits for the disk, and every recorder would wait with it.
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as note:
+        fcntl.flock(note, fcntl.LOCK_EX)
+        note.write(f"{head.seq:020} {head.hash.hex()}\n")
+        note.truncate()
 
 
 def note_missed(project: Project, frames: int) -> None:

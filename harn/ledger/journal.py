@@ -21,6 +21,7 @@ from harn.ledger.chain import SALT_BYTES, Head, body_digest, link
 from harn.ledger.derive import derive
 from harn.ledger.schema import FORMAT
 from harn.ledger.store import CorruptLedgerError, Store
+from harn.system.disk import entries
 from harn.system.owner import is_alive
 from harn.system.project import Project
 
@@ -52,7 +53,7 @@ class Journal:
     ) -> None:
         self.project, self.adapter, self.provenance = project, adapter, provenance
         self.store = Store(project, patience)
-        self.places = Places(str(project.root), os.path.expanduser("~"), (), os.path.realpath)
+        self.places = Places(str(project.root), os.path.expanduser("~"), (), os.path.realpath, entries)
         self._capabilities = capabilities  # The adapter's digest. A new one opens a new epoch.
         self._greeted = 0
         self._set_aside: str | None = None
