@@ -28,7 +28,7 @@ def command(path: str, limit: int | None, everything: bool, as_json: bool) -> No
     Changes made by shell commands are included. The file need not exist any more.
     """
     project, most = find_project(), asking.how_many(limit, everything, _SHOWN)
-    paths = asking.recorded_paths(project, path)
+    paths, here = asking.recorded_paths(project, path), str(project.root)
     with asking.snapshot(project) as db:
         known, unknown = blame(db, paths, most and most + 1, tracked=project.git_dir is not None)
         changes = [part for change in asking.latest(known, most, "changes") for part in change]
@@ -37,15 +37,15 @@ def command(path: str, limit: int | None, everything: bool, as_json: bool) -> No
             print_json(map(_public, changes + unknown))
             return
         if changes:
-            click.echo("\n".join(_lines(db, changes, paths)))
+            click.echo("\n".join(_lines(db, changes, paths, here)))
         if unknown:
             heading = "Which files these calls changed is unknown, because the agent could not track them:"
-            click.echo(("\n" if changes else "") + "\n".join((heading, *_lines(db, unknown, paths))))
+            click.echo(("\n" if changes else "") + "\n".join((heading, *_lines(db, unknown, paths, here))))
     if not changes and not unknown:
         note(f"No recorded session is known to have changed {paths[0] or 'anything'}.")
 
 
-def _lines(db: Connection, changes: list[Change], asked: list[str]) -> Iterator[str]:
+def _lines(db: Connection, changes: list[Change], asked: list[str], here: str) -> Iterator[str]:
     for (session, turn), group in groupby(changes, lambda change: (change.session, change.turn)):
         prompt = turn and shown(turn.content.get("prompt"), 90)
         name = click.style(shown(short_id(db, session), 200), bold=True)
@@ -59,6 +59,8 @@ def _lines(db: Connection, changes: list[Change], asked: list[str]) -> Iterator[
             remarks = []
             if change.paths and not set(change.paths) <= set(asked):
                 remarks.append(dim(f"changed {shown(', '.join(change.paths), 100)}"))
+            if (worktree := change.event.content.get("worktree", here)) != here:
+                remarks.append(dim(f"in {shown(worktree, 100)}"))
             if len(change.calls) > 1 and change.paths:
                 remarks.append(dim(f"one or more of these {len(change.calls)} calls"))
             if change.others:

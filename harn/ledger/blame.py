@@ -49,7 +49,7 @@ def blame(
         windows.setdefault(event.session, []).append(_window(event))
     changes, folders = [], tuple(map(as_folder, paths))
     for event in found:
-        named = [path for path in event.content["paths"] if as_folder(path).startswith(folders)]
+        named = [path for path in event.content.get("paths", ()) if as_folder(path).startswith(folders)]
         others, (start, end) = rivals.get(event.seq, {}), _window(event)
         own = _change(db, event, "uncertain" if others else "certain", named, list(others))
         changes.append([own])

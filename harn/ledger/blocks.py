@@ -35,15 +35,21 @@ def as_folder(path: str) -> str:
     return path and path.rstrip("/") + "/"
 
 
+def start_of(seq: int) -> int:
+    return seq - seq % SIZE
+
+
 def unsealed(db: Connection) -> int:
     """The first seq that no block covers yet."""
     (first,) = db.execute("SELECT max(first) FROM blocks").fetchone()
-    return 0 if first is None else int(first // SIZE + 1) * SIZE
+    return 0 if first is None else start_of(first) + SIZE
 
 
 def seal_before(db: Connection, seq: int) -> None:
     """Sum up each block that was full before `seq`."""
-    for block in range(unsealed(db) // SIZE, seq // SIZE):
+    if (start := unsealed(db)) > seq:  # The ledger's tail was cut off, and its seqs are being used again.
+        db.execute("DELETE FROM blocks WHERE first >= ?", (start_of(seq),))
+    for block in range(start // SIZE, seq // SIZE):
         seal(db, block)
 
 

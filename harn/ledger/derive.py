@@ -45,7 +45,7 @@ def rebuild(db: Connection) -> None:
     for statement in DERIVED.split(";"):  # executescript() would commit.
         db.execute(statement)
     for event in map(read_row, db.execute(f"SELECT {STORED} FROM events ORDER BY seq")):
-        with suppress(KeyError):  # Damaged facts are for `verify` to report.
+        with suppress(KeyError, TypeError):  # Damaged facts are for `verify` to report.
             derive(db, event.seq, event)
     db.executemany("REPLACE INTO claims VALUES (?, ?)", claims)
 

@@ -45,10 +45,8 @@ class Scan:
         self.db = db
         # Both ends are fixed now, so that what is recorded or sealed meanwhile is neither missed nor doubled.
         self.low, self.high = after + 1, last_seq(db) if through is None else through
-        self.unsealed = blocks.unsealed(db)
-        self._blocks: list[tuple[str, list[Any]]] = [
-            ("last >= ? AND first < ?", [self.low, min(self.unsealed, self.high + 1)])
-        ]
+        self.unsealed = min(blocks.unsealed(db), blocks.start_of(self.high))
+        self._blocks: list[tuple[str, list[Any]]] = [("last >= ? AND first < ?", [self.low, self.unsealed])]
         # Drops the spans that cannot hold a match, given rows that start with a first and a last seq.
         self.sieve: Callable[[Iterable[Any]], Iterator[Any]] = iter
         self._events: list[tuple[str, list[Any]]] = []
@@ -57,8 +55,7 @@ class Scan:
         if sessions is not None:
             ids = encode(list(sessions)).decode()
             held = f"SELECT DISTINCT seq / {blocks.SIZE} FROM events WHERE session IN {_AMONG} AND seq >= ?"
-            start = self.low - self.low % blocks.SIZE
-            self._blocks.append((f"first / {blocks.SIZE} IN ({held})", [ids, start]))
+            self._blocks.append((f"first / {blocks.SIZE} IN ({held})", [ids, self.low]))
             self.where(f"+session IN {_AMONG}", ids)
         if since is not None:
             self._blocks.append(("latest >= ?", [since]))
@@ -140,7 +137,7 @@ class Scan:
     def _spans(self, columns: str, provenance: str, order: str) -> Iterator[Any]:
         where, values = _joined([("provenance = ?", [provenance]), *self._blocks])
         query = f"SELECT {columns} FROM blocks WHERE {where} ORDER BY {order}"
-        yield from self.sieve(self.db.execute(query, values))
+        return self.sieve(self.db.execute(query, values))
 
     def _rows(self, columns: str, imported: str, first: int, last: int, order: str = "") -> Iterator[Any]:
         span = [max(first, self.low), min(last, self.high)]

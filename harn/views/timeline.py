@@ -51,7 +51,7 @@ def _folded(events: Iterable[Recorded]) -> Iterator[tuple[Recorded, Recorded | N
             continue
         if held:
             yield held, None
-        held = event if event.type == "tool.requested" else None
+        held = event if event.type == "tool.requested" and "damaged" not in event.facts else None
         if not held:
             yield event, None
     if held:
