@@ -19,6 +19,7 @@ from harn.core.step import Step
 from harn.ledger import live
 from harn.ledger.evidence import erasures
 from harn.ledger.journal import Entry, Journal
+from harn.ledger.queries import last_seq
 from harn.ledger.recorded import RecordedSession, Turn
 from harn.ledger.store import reading
 from harn.system.config import load_config
@@ -52,7 +53,7 @@ def backfill(
     dry_run: bool,
     advance: Callable[[int], None],
 ) -> Tally:
-    tally = Tally(found=len(sessions))
+    tally, erased = Tally(found=len(sessions)), _Erasures()
     with ExitStack() as stack:
         if sessions and not dry_run:
             stack.enter_context(_alone(project))
@@ -64,7 +65,7 @@ def backfill(
                 journal = stack.enter_context(closing(Journal(worktree, adapter, provenance="imported")))
                 journals[past.worktree] = journal, capture
             try:
-                _Session(past, *journals[past.worktree], dry_run, tally).fill()
+                _Session(past, *journals[past.worktree], dry_run, tally).fill(erased)
             except _Busy:
                 tally.running += 1
             except PayloadError as error:
@@ -105,13 +106,13 @@ class _Session:
         self.gained = self.withheld = False
         self.erased_until = 0
 
-    def fill(self) -> None:
+    def fill(self, erased: "_Erasures") -> None:
         past, tally = self.past, self.tally
         with reading(self.journal.project) as db:
             db.execute("BEGIN")
             _check_idle(db, past)
             recorded = RecordedSession(db, self.id)
-            self.erased_until = _erased_until(db, past)
+            self.erased_until = erased.until(db, past)
         self.own.counted = recorded.total
         tokens, first_end = recorded.total.tokens.total, None
         opening: list[signals.Signal] = [] if recorded.known else [past.start]
@@ -198,11 +199,21 @@ def _check_idle(db: Connection, past: PastSession) -> None:
         raise _Busy
 
 
-def _erased_until(db: Connection, past: PastSession) -> int:
-    """The time before which this session's content is to stay out of the ledger."""
-    names = {past.start.session_id, past.start.parent_session_id, past.root}
-    times = (time if names.intersection(e.sessions) else e.before or 0 for time, e in erasures(db))
-    return max(times, default=0)
+class _Erasures:
+    """Follows the erasures on record, since one may be made while an import runs."""
+
+    def __init__(self) -> None:
+        self._seen = self._pruned = 0
+        self._sessions: dict[str | None, int] = {}
+
+    def until(self, db: Connection, past: PastSession) -> int:
+        """The time before which this session's content is to stay out of the ledger."""
+        for moment, erasure in erasures(db, self._seen):
+            self._pruned = max(self._pruned, erasure.before or 0)
+            self._sessions |= dict.fromkeys(erasure.sessions, moment)
+        self._seen = last_seq(db)
+        names = past.start.session_id, past.start.parent_session_id, past.root
+        return max(self._pruned, *(self._sessions.get(name, 0) for name in names))
 
 
 def _without_paths(signal: signals.Signal) -> signals.Signal:

@@ -13,7 +13,7 @@ from msgspec.json import encode
 from harn.core.errors import LedgerError
 from harn.core.events import Event, now
 from harn.ledger import derive
-from harn.ledger.evidence import CONTENT, Erasure, Range, content_digest, erasures, tolerant
+from harn.ledger.evidence import CONTENT, Erasure, Range, content_digest, erased_ranges, erasures, tolerant
 from harn.ledger.journal import Journal
 from harn.system.project import Project
 
@@ -66,10 +66,8 @@ def extent(db: sqlite3.Connection, seqs: Sequence[int]) -> Extent:
 
 def is_news(db: sqlite3.Connection, selection: Selection) -> bool:
     """Whether erasing this would remove something, or keep something more out of a later import."""
-    earlier = [erasure for _, erasure in erasures(db)]
-    barred = {session for erasure in earlier for session in erasure.sessions}
-    horizon = max((erasure.before or 0 for erasure in earlier), default=0)
-    return bool(selection.seqs or set(selection.sessions) - barred or (selection.before or 0) > horizon)
+    horizon = max((erasure.before or 0 for _, erasure in erasures(db)), default=0)
+    return bool(selection.seqs or selection.sessions or (selection.before or 0) > horizon)
 
 
 def set_aside_files(project: Project) -> list[Path]:
@@ -102,14 +100,13 @@ def erase(
 
 
 def _ranges(db: sqlite3.Connection, seqs: Sequence[int]) -> Iterator[Range]:
-    """Ranges may span events that never had content, but not one that someone else has emptied."""
-    between = (
-        "SELECT 1 FROM events WHERE seq > ? AND seq < ? AND coalesce(digest, salt, body) NOT NULL LIMIT 1"
-    )
+    """Ranges may span events with no content, but not one that was emptied with no erasure on record."""
+    between = "SELECT seq FROM events WHERE seq > ? AND seq < ? AND coalesce(digest, salt, body) NOT NULL"
+    erased = erased_ranges(db)
     if seqs:
         first = last = seqs[0]
         for seq in seqs:
-            if seq > last + 1 and db.execute(between, (last, seq)).fetchone():
+            if seq > last + 1 and any(n not in erased for (n,) in db.execute(between, (last, seq))):
                 yield first, last
                 first = seq
             last = seq

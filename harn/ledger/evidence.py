@@ -29,7 +29,7 @@ class Erasure(msgspec.Struct, omit_defaults=True):
 
     reason: str
     events: int
-    ranges: list[Range]  # Inclusive. Every body in them was removed by this erasure.
+    ranges: list[Range]  # Inclusive. Every body in them was removed by this erasure or an earlier one.
     sessions: list[str] = []  # `import` brings in no earlier content for these,
     before: int | None = None  # nor any from before this time.
     files: list[str] = []  # The corrupt ledgers that were deleted with it.
@@ -81,12 +81,16 @@ def read_erasure(facts: Any) -> Erasure | None:
     return None
 
 
-def erasures(db: Connection) -> Iterator[tuple[int, Erasure]]:
-    """Each erasure on record, with its time."""
-    query = "SELECT CAST(time AS INTEGER), CAST(facts AS BLOB) FROM events WHERE type = 'ledger.erased'"
-    for time, facts in db.execute(query).fetchall():
+def erasures(db: Connection, after: int = 0) -> Iterator[tuple[int, Erasure]]:
+    """Each erasure on record after that seq, with its time."""
+    query = "SELECT CAST(time AS INTEGER), CAST(facts AS BLOB) FROM events WHERE type = 'ledger.erased' AND seq > ?"
+    for time, facts in db.execute(query, (after,)).fetchall():
         if erasure := read_erasure(facts):
             yield time, erasure
+
+
+def erased_ranges(db: Connection) -> Ranges:
+    return Ranges(span for _, erasure in erasures(db) for span in erasure.ranges)
 
 
 def _text(data: bytes) -> str | list[str]:

@@ -1,6 +1,9 @@
 """What the ledger already holds of a host's sessions, and so what is left to import."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
+from functools import lru_cache, partial
+from itertools import accumulate
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -18,36 +21,39 @@ class Turn(NamedTuple):
     ended: int | None
 
 
+class SessionTurns:
+    """One session's recorded turns."""
+
+    def __init__(self, db: Connection, session: str) -> None:
+        query = "SELECT turn, started, ended FROM turns JOIN events USING (seq) WHERE turns.session = ?"
+        self._turns = sorted(map(Turn._make, db.execute(query, (session,))), key=lambda turn: turn.started)
+        self.by_id = {turn.id: turn for turn in self._turns}
+        self._reach = list(accumulate((turn.ended or turn.started for turn in self._turns), max))
+
+    def matching(self, past: PastTurn) -> list[Turn]:
+        """A turn recorded without its prompt has an id of harn's making, and is known by its time."""
+        first = bisect_left(self._reach, past.started)
+        last = bisect_right(self._turns, past.ended, key=lambda turn: turn.started)
+        overlapping = (
+            turn
+            for turn in self._turns[first:last]
+            if turn.started == past.started
+            or (turn.started < past.ended and past.started < (turn.ended or turn.started))
+        )
+        named = (self.by_id[name] for name in past.ids if name in self.by_id)
+        return list(dict.fromkeys((*named, *overlapping)))
+
+
 class RecordedTurns:
     """Answers `past_turn in recorded`. It keeps one session's turns at a time, so ask session by session."""
 
     def __init__(self, db: Connection) -> None:
-        self._db = db
-        self._session: str | None = None
-        self._turns: dict[str, Turn] = {}
+        self._of = lru_cache(maxsize=1)(partial(SessionTurns, db))
 
     def __contains__(self, past: object) -> bool:
         assert isinstance(past, PastTurn)
         turns = self._of(past.session)
-        return any(name in turns for name in past.ids) or bool(self.matching(past))
-
-    def matching(self, past: PastTurn) -> list[Turn]:
-        """A turn recorded without its prompt has an id of harn's making, and is known by its time."""
-        ids = set(past.ids)
-        return [
-            turn
-            for turn in self._of(past.session).values()
-            if turn.id in ids
-            or turn.started == past.started
-            or (turn.started < past.ended and past.started < (turn.ended or turn.started))
-        ]
-
-    def _of(self, session: str) -> dict[str, Turn]:
-        if session != self._session:
-            query = "SELECT turn, started, ended FROM turns JOIN events USING (seq) WHERE turns.session = ?"
-            self._session = session
-            self._turns = {row[0]: Turn(*row) for row in self._db.execute(query, (session,))}
-        return self._turns
+        return past.ids[0] in turns.by_id or bool(turns.matching(past))
 
 
 class Lack(NamedTuple):
@@ -70,8 +76,7 @@ class RecordedSession:
     def __init__(self, db: Connection, session: str) -> None:
         self.known = db.execute("SELECT 1 FROM sessions WHERE id = ?", (session,)).fetchone() is not None
         self.total = Total()
-        self._turns = RecordedTurns(db)
-        self._turns.matching(PastTurn(session, (), 0, 0))  # Now, before an import adds to them.
+        self._turns = SessionTurns(db, session)
         self._messages: set[str] = set()
         self._calls: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
         self._compactions: Counter[str] = Counter()

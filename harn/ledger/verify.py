@@ -10,7 +10,7 @@ from harn.core.events import Event, now
 from harn.ledger.anchor import contains, head_of, read_anchor
 from harn.ledger.audit import Audit, Findings
 from harn.ledger.chain import GENESIS, Head
-from harn.ledger.evidence import ROWS, Ranges, erasures, tolerant
+from harn.ledger.evidence import ROWS, erased_ranges, tolerant
 from harn.ledger.store import CorruptLedgerError, reading
 from harn.system.project import Project
 
@@ -28,7 +28,7 @@ def verify(
     audit = Audit(None, against)
     try:
         with reading(project) as db, _snapshot(db):
-            audit, end = Audit(_erased(db), against), head_of(db).seq
+            audit, end = Audit(erased_ranges(db), against), head_of(db).seq
             rows, more = db.execute(f"{ROWS} ORDER BY seq"), True
             while more:
                 before = audit.head
@@ -50,7 +50,7 @@ def quick_check(db: Connection, project: Project) -> Findings:
     """
     anchor = read_anchor(project)
     with _snapshot(db):
-        audit, start = Audit(_erased(db)), _quick_start(db)
+        audit, start = Audit(erased_ranges(db)), _quick_start(db)
         if start.seq:
             query = f"{ROWS} WHERE type IN ('ledger.gap', 'ledger.acknowledged') AND seq <= ? ORDER BY seq"
             for row in db.execute(query, (start.seq,)):
@@ -99,10 +99,6 @@ def _snapshot(db: Connection) -> Iterator[None]:
     with tolerant(db):
         yield
     db.execute("RELEASE audit")
-
-
-def _erased(db: Connection) -> Ranges:
-    return Ranges(span for _, erasure in erasures(db) for span in erasure.ranges)
 
 
 def _quick_start(db: Connection) -> Head:

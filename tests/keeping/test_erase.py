@@ -73,8 +73,8 @@ def test_a_session_goes_with_its_subagents_and_its_run_and_nothing_else(ledger):
     words = ("launcher", "parent-words", "child-words", "bystander")
     assert [word for word in words if ledger.holding(word)] == ["bystander"]
     assert [e["payload"]["outcome"] for e in ledger.events("tool.completed")] == ["succeeded"] * 3
-    assert "nothing to remove" in ledger.harn("erase", "ses_a")
-    assert len(ledger.events("ledger.erased")) == 1
+    assert "holds no such content" in ledger.harn("erase", "ses_a", "--yes")
+    ledger.harn("prune", "--before", "now", "--yes")
     ledger.harn("verify")
 
 

@@ -172,6 +172,11 @@ def test_running_turns_are_left_alone(ledger, host):
     assert ledger.sql("SELECT session FROM open_turns") == [("ses_b",)]
 
 
+def test_a_turn_that_a_rejection_ended_is_not_taken_for_running(ledger, host):
+    host.add(user(), step("a", error={"type": "aborted", "message": "Step interrupted"}), time_suspended=T0)
+    assert totals(ledger) == (1, 1, 0.5)
+
+
 def test_only_this_projects_sessions_are_imported(box, ledger, host, tmp_path):
     box.git("worktree", "add", "-q", tmp_path / "tree")
     box.git("init", "-q", "vendor/nested")

@@ -117,8 +117,7 @@ def _session(db: sqlite3.Connection, row: sqlite3.Row, root: str, worktree: Path
     }
     start = hooks.parse("session-start", payload)
     assert isinstance(start, SessionStart)
-    # The host sets this for as long as a turn runs, and leaves it on one that it may yet resume.
-    running = row["time_suspended"] is not None
+    running = _is_running(db, row)
     total = Total(row["cost"], Tokens(*(row[f"tokens_{kind}"] for kind in Tokens.__struct_fields__)))
 
     def stored() -> Iterator[tuple[str, str, bytes]]:
@@ -127,6 +126,17 @@ def _session(db: sqlite3.Connection, row: sqlite3.Row, root: str, worktree: Path
 
     turns = messages.turns(start, stored(), running)
     return PastSession(start, root, str(worktree), turns, None if running else total)
+
+
+def _is_running(db: sqlite3.Connection, row: sqlite3.Row) -> bool:
+    """`time_suspended` is set while a turn runs. It stays on one that was killed, which the host may resume,
+    and on one that a person ended by rejecting a call."""
+    query = f"""SELECT CASE WHEN json_valid(data) THEN json_extract(data, '$.error.type') END {_OWN}
+                AND +type IN ('user', 'assistant', 'compaction') ORDER BY seq DESC LIMIT 1"""
+    if row["time_suspended"] is None:
+        return False
+    last = db.execute(query, _keys(row)).fetchone()
+    return not last or last[0] != "aborted"
 
 
 def _prompted(db: sqlite3.Connection, row: sqlite3.Row) -> Iterator[PastTurn]:
