@@ -30,6 +30,7 @@ class Turn(NamedTuple):
     text: str | None
     failure: Failure | None
     spent: Total | None  # Subagents included. None if the host could not be asked.
+    taken_over: bool = False  # A second host picked the session up meanwhile.
     receipt: Receipt | None = None
 
 

@@ -104,7 +104,7 @@ def cancelled_by_signals() -> Iterator[threading.Event]:
     cancel = threading.Event()
     caught = [signal.SIGINT, signal.SIGTERM]
     caught += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
-    before = {number: signal.signal(number, lambda *_: cancel.is_set() or cancel.set()) for number in caught}
+    before = {number: signal.signal(number, lambda *_: cancel.set()) for number in caught}
     try:
         yield cancel
     finally:

@@ -70,8 +70,10 @@ class SpawnRequest:
             raise UsageError("--fork needs a session to copy", "Name one with --resume SESSION")
         if self.attempts > 1 and self.schema is None:
             raise UsageError("--attempts counts tries at matching a schema", "Give one with --schema FILE")
-        if self.sealed and (name := next((n for n in _NOT_SEALED if getattr(self, n)), None)):
-            raise UsageError(f"A sealed run takes no {_flag(name)}", "Put all that it needs in the prompt.")
+        if self.sealed and (given := [name for name in _NOT_SEALED if getattr(self, name)]):
+            raise UsageError(
+                f"A sealed run takes no {_flag(given[0])}", "Put all that it needs in the prompt."
+            )
         if self.budget and self.budget.usd is not None and self.max_cost is None:
             raise UsageError("A run that shares a budget in dollars needs max_cost, to size its share")
 

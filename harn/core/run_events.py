@@ -14,12 +14,12 @@ class RunEvent(Struct, frozen=True, tag=True):
     session_id: str | None
 
 
-class SessionStarted(RunEvent):
+class SessionStarted(RunEvent, frozen=True):
     parent_id: str | None
     title: str | None
 
 
-class StepStarted(RunEvent):
+class StepStarted(RunEvent, frozen=True):
     """A request to the model. A retry repeats the `message_id`."""
 
     message_id: str
@@ -27,23 +27,23 @@ class StepStarted(RunEvent):
     priced: bool
 
 
-class Text(RunEvent):
+class Text(RunEvent, frozen=True):
     text: str
 
 
-class ToolStarted(RunEvent):
+class ToolStarted(RunEvent, frozen=True):
     call_id: str
     action: Action
     input: Any
 
 
-class ToolEnded(ToolStarted):
+class ToolEnded(ToolStarted, frozen=True):
     outcome: Outcome
     exit_code: int | None
     error: str | None
 
 
-class StepEnded(RunEvent):
+class StepEnded(RunEvent, frozen=True):
     """The model's response has been dealt with. `last` if it was an answer, after which a turn ends."""
 
     message_id: str | None
@@ -54,21 +54,21 @@ class StepEnded(RunEvent):
     files: tuple[str, ...] | None  # From the worktree's root. None if the host cannot tell.
 
 
-class Retrying(RunEvent):
+class Retrying(RunEvent, frozen=True):
     attempt: int
     failure: Failure
 
 
-class TurnEnded(RunEvent):
+class TurnEnded(RunEvent, frozen=True):
     outcome: Outcome
     failure: Failure | None = None
 
 
-class Checked(RunEvent):
+class Checked(RunEvent, frozen=True):
     check: Check
 
 
-class Notice(RunEvent):
+class Notice(RunEvent, frozen=True):
     """Something harn wants a person to know. It is also among the result's `warnings`."""
 
     message: str

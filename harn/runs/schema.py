@@ -10,8 +10,7 @@ import msgspec
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
-from jsonschema_specifications import REGISTRY
-from referencing import Resource
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
@@ -47,7 +46,7 @@ class Schema:
             kind = validator_for(plain, default=Draft202012Validator)
             kind.check_schema(plain)
             resource = Resource.from_contents(plain, default_specification=DRAFT202012)
-            _resolve_all(resource, REGISTRY.resolver_with_root(resource))
+            _resolve_all(resource, Registry().resolver_with_root(resource))
         except SchemaError as error:
             raise UsageError(
                 f"The schema is not valid at {error.json_path}: {one_line(error.message, 200)}"
@@ -58,7 +57,7 @@ class Schema:
         except (TypeError, ValueError, AttributeError, RecursionError) as error:
             raise UsageError(f"The schema cannot be read: {one_line(str(error), 200)}") from None
         # Without a registry of its own, jsonschema would fetch what a `$ref` names.
-        self._validator = kind(plain, registry=REGISTRY, format_checker=kind.FORMAT_CHECKER)
+        self._validator = kind(plain, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
 
     def ask(self, prompt: str) -> str:
         return f"{prompt}\n\nEnd with an answer that is only JSON, matching this JSON Schema:\n{self._text}"

@@ -24,6 +24,11 @@ from harn.system.project import Project
 
 _SWITCHES = ("auto", "read_only", "sealed", "fork", "timeout", "max_cost", "max_steps", "attempts")
 _CHECK_CHARACTERS = 4000
+_TAKEN_OVER = Failure(
+    "host_error",
+    "The agent's background service started during the run and ran the session too, so steps may be doubled",
+    "Look over what it did. Start the service before a run, or wire the project with: harn init",
+)
 
 
 class Turns:
@@ -104,8 +109,8 @@ class Turns:
             duration_ms=round(self._watch.elapsed * 1000),
             files_changed=tally.files_changed,
             denied=self._denied(),
-            error=failure and str(failure),
-            error_class=failure and failure.error_class,
+            error=str(failure) if failure else None,
+            error_class=failure.error_class if failure else None,
             steps=len(tally.steps),
             answers=self._answers,
             check=self._check,
@@ -143,7 +148,9 @@ class Turns:
         content = {
             name: getattr(request, name) for name in ("prompt", "title", "cwd", "files", "resume", "check")
         }
-        self.book.started(facts, {k: v for k, v in content.items() if v}, connection and connection.pid)
+        self.book.started(
+            facts, {k: v for k, v in content.items() if v}, connection.pid if connection else None
+        )
 
     def _attempt(self, conversation: Conversation, prompt: str) -> str | None:
         """One turn, charged to the shared budget. Returns how its answer misses the schema, if it does."""
@@ -179,6 +186,8 @@ class Turns:
             self._stand_in.prompt(conversation.session_id, prompt)
         try:
             turn = conversation.turn(prompt, watch)
+            if turn.taken_over and not self._recorded:  # Only the plugin can stop the second host.
+                turn = turn._replace(failure=_TAKEN_OVER)
         finally:
             if self._stand_in:
                 self._stand_in.end(turn.text, turn.failure)

@@ -98,7 +98,8 @@ class Watch:
         if self.time_left <= 0:
             late = f"The run reached its time limit of {duration((self._request.timeout or 0) * 1000)}"
             for cause in self._retries.values():
-                why = f"{late} while retrying after a {cause.error_class.replace('_', ' ')} error: {cause.message}"
+                kind = cause.error_class.replace("_", " ")
+                why = f"{late} while retrying after a {kind} error: {cause.message}"
                 raise RunError(Failure(cause.error_class, why, cause.fix))
             raise RunError(Failure("timeout", late, "Raise --timeout, or go on with --resume."))
 

@@ -71,6 +71,10 @@ class Driver(ABC):
             tree += self.children(session.id)
         return {session.id: session.total for session in tree}
 
+    def taken_over(self, session_id: str, since: int) -> bool:
+        """Whether another server has resumed a session since that time, as if this one had died."""
+        return False
+
     @staticmethod
     @abstractmethod
     def serve_argv(binary: str) -> list[str]:

@@ -57,7 +57,12 @@ def own_server(
     child = Child(kind.serve_argv(host.binary), env | {kind.password_variable: password}, cwd)
     try:
         said: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        child.read(lambda line: (url := _URL.search(line)) and said.put(url[0]), lambda: said.put(b""))
+
+        def listen(line: bytes) -> None:
+            if url := _URL.search(line):
+                said.put(url[0])
+
+        child.read(listen, lambda: said.put(b""))
         meanwhile()
         api = Api(_address(child, said, heed), password)
         yield Server(host, api, env, kind(api, cwd).heeding(heed).pid(child.process.pid))

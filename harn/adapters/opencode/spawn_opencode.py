@@ -15,6 +15,7 @@ from harn.adapters.opencode.server import Server
 from harn.adapters.opencode.stream import Stream
 from harn.adapters.running import Heed, Turn, Watcher
 from harn.core import run_events
+from harn.core.events import now
 from harn.core.request import SpawnRequest, StrPath
 from harn.core.result import Failure, RunError
 from harn.system.process import Child, in_background
@@ -55,7 +56,7 @@ def spawn_opencode(
     root = opened.session.id
     totals = driver.totals(root)
     before = next((message.id for message in driver.messages(root, page=1)), None)
-    text = spent = None
+    text, spent, taken_over, began = None, None, False, now()
     with closing(_Follower(driver, opened, list(totals), watcher)) as follower:
         with follower.client(Child(argv, server.client_env(), driver.directory), prompt):
             problem = follower.follow()
@@ -66,9 +67,10 @@ def spawn_opencode(
         with suppress(RunError):
             brief = driver.heeding(within(_STOP_SECONDS) if follower.stopped else within(_SETTLE_SECONDS))
             spent = settle.spent(totals, brief.totals(root))
+            taken_over = brief.taken_over(root, began)
             if follower.stopped:
                 text = settle.answer(brief.messages(root), before, None)[0]
-        return Turn(text, problem or follower.stopped, spent), follower.stream
+        return Turn(text, problem or follower.stopped, spent, taken_over), follower.stream
 
 
 class _Follower:

@@ -1,6 +1,7 @@
 """The server of OpenCode 2."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from harn.adapters.opencode.api import Subscription
@@ -88,6 +89,11 @@ class V2(Driver):
     def messages(self, session_id: str, page: int = 4) -> Iterator[Message]:
         return map(_message, self._paged(f"/api/session/{session_id}/message", page, order="desc"))
 
+    def taken_over(self, session_id: str, since: int) -> bool:
+        notes = self._paged(f"/api/session/{session_id}/message", 20, order="desc", type="synthetic")
+        recent = takewhile(lambda row: row["time"]["created"] >= since, notes)
+        return any(row.get("metadata", {}).get("notice") == "restart" for row in recent)
+
     def export(self, session_id: str) -> list[Message]:
         exported = self.api.call("GET", f"/api/experimental/session/{session_id}/export")
         return [_message(row) for row in exported["data"]["messages"]]
@@ -101,7 +107,8 @@ class V2(Driver):
             yield from page["data"]
             if len(page["data"]) < limit or not page["cursor"].get("next"):
                 return
-            query = {"cursor": page["cursor"]["next"]}
+            query.pop("order", None)  # The cursor holds it.
+            query["cursor"] = page["cursor"]["next"]
 
 
 def _rules(row: Fields) -> list[Rule]:
@@ -123,5 +130,6 @@ def _message(row: Fields) -> Message:
         failure = classify(row["error"]) if row.get("error") else None
         text, model = text_of(row["content"]), model_of(row["model"])
         return Message(row["id"], "assistant", text, model, row.get("finish"), failure)
-    role = row["type"] if row["type"] in ("user", "idle") else "other"
-    return Message(row["id"], role, row.get("text", ""), finish=row.get("outcome"))
+    if row["type"] in ("user", "idle"):
+        return Message(row["id"], row["type"], row.get("text", ""), finish=row.get("outcome"))
+    return Message(row["id"], "other")

@@ -1,0 +1,119 @@
+"""The same scenarios, with the same results, on each version of the real host."""
+
+import threading
+
+import pytest
+
+from harn import run_events
+from harn.runs.scripted import Reply, call
+from tests.support.running import STEP, one_host, prompts, recorded, run, shell, subagent, wrap_host, write
+from tests.support.sandbox import LATEST, OLDER, V1, on, until
+
+AWKWARD = '--help "quoted" $HOME `id` \\n é\u2028\n' + "word " * 40_000 + "end"
+EVERYTHING = '{"permission": {"*": "allow"}, "agent": {"build": {"permission": {"*": "allow"}}}}'
+
+
+@on(LATEST, OLDER, V1)
+def test_scenarios(box, model):
+    box.write("opencode.json", EVERYTHING)
+    box.init()
+    wrap_host(box)  # The plugin is loaded by the wrapper's child, which must not be taken for an intruder.
+    with one_host(box) as spawn:
+        first = works_with_a_subagent(box, model, spawn)
+        resumes(box, model, spawn, first)
+        reads_only(box, model, spawn)
+        stops_at_a_limit(box, model, spawn)
+        is_cancelled_in_a_shell(box, model, spawn)
+        refused = spawn(model.script("Be refused", Reply("Bad key", status=403)))
+        assert (refused.error_class, refused.text) == ("auth", None)
+        assert refused.error == "Bad key (HTTP 403)\nLog in again with: opencode auth login"
+        assert spawn("Hello", model="scripted/nope").error_class == "no_model"
+        assert "no price" in spawn("Hello", model="scripted/unpriced", max_cost=1).error
+        assert "No agent named 'nope'" in spawn("Hello", agent="nope").error
+    assert box.processes() == []
+    assert len(recorded(box, "run.started")) == len(recorded(box, "run.completed"))
+    assert len(recorded(box, "turn.started")) == len(recorded(box, "turn.completed"))
+
+
+def works_with_a_subagent(box, model, spawn):
+    model.script("Do the part", shell(box, "echo part > part.txt"), "Part done")
+    narrated = Reply("Let me see.", calls=shell(box, "git push --force").calls)
+    model.script(AWKWARD[:20], narrated, subagent(box, "Do the part"), "All\u2028done")
+    events = []
+    result = spawn(AWKWARD, events.append, auto=True)
+    assert (result.ok, result.text, result.model) == (True, "All\u2028done", "scripted/model")
+    assert any(text.startswith(AWKWARD) for text in prompts(box))
+    assert (result.steps, result.cost_usd, result.tokens.input) == (5, pytest.approx(5 * STEP), 5000)
+    assert (result.files_changed, result.warnings) == (["part.txt"], [])
+    # An `ask` rule is a denial under a run, even with --auto.
+    assert [(d.tool, d.rule, d.input) for d in result.denied] == [
+        ("shell", "force-push", {"command": "git push --force"})
+    ]
+    tools = [(e.action.tool, e.outcome) for e in events if isinstance(e, run_events.ToolEnded)]
+    assert tools == [("shell", "failed"), ("shell", "succeeded"), ("subagent", "succeeded")]
+    ledger = recorded(box, session=result.session_id)
+    assert (ledger[0].type, ledger[-1].type) == ("run.started", "run.completed")
+    assert sum(e.facts["cost_usd"] for e in ledger if e.type == "usage.observed") == pytest.approx(5 * STEP)
+    assert ledger[-1].facts["cost_usd"] == result.cost_usd
+    return result
+
+
+def resumes(box, model, spawn, first):
+    again = spawn(model.script("Once more", "Again"), resume="last", model="scripted/second")
+    assert (again.session_id, again.text, again.model) == (first.session_id, "Again", "scripted/second")
+    assert (again.cost_usd, again.denied, again.files_changed) == (pytest.approx(STEP), [], [])
+    copy = spawn("In a copy", resume=first.session_id[:-3], fork=True)
+    assert copy.session_id != first.session_id
+    assert copy.cost_usd == pytest.approx(STEP)
+    assert any("Once more" in text for text in prompts(box))
+    asked = len(model.requests)
+    mistyped = spawn("Hello", resume=first.session_id + "x")
+    assert (mistyped.error_class, mistyped.session_id, len(model.requests)) == ("bad_request", None, asked)
+
+
+def reads_only(box, model, spawn):
+    model.script("Write for me", write(box, "c"))
+    tries = (write(box, "a"), shell(box, "touch b"), subagent(box, "Write for me"))
+    code = call("execute", code='await tools.write({path: "d", content: "x"})')
+    read = call("read", **{"filePath" if box.version == V1 else "path": "part.txt"})
+    attempts = Reply(calls=[reply.calls[0] for reply in (*tries, code, read)])
+    result = spawn(model.script("Only look", attempts, "Looked"), read_only=True, auto=True)
+    assert (result.ok, result.files_changed) == (True, [])
+    assert not any((box.root / name).exists() for name in "abcd")
+    offered = {tool["function"]["name"] for tool in model.requests[-1]["tools"]}
+    assert {"read", "grep"} <= offered <= {"read", "grep", "glob", "skill", "webfetch", "websearch"}
+    assert "1: part" in str(model.requests[-1]["messages"])
+    later = spawn(model.script("Now write", write(box, "a"), "Written"), resume=result.session_id)
+    if box.version == V1:
+        assert "OpenCode 1 cannot switch --read-only" in later.error
+    else:
+        assert later.files_changed == ["a"]
+
+
+def stops_at_a_limit(box, model, spawn):
+    slow = Reply(calls=shell(box, "touch late").calls, delay=20)
+    model.script("Spend it", shell(box, "true"), shell(box, "true"), slow)
+    result = spawn(model.script("Delegate", subagent(box, "Spend it")), max_cost=2 * STEP)
+    assert result.error_class == "budget"
+    assert 2 * STEP <= result.cost_usd <= 3 * STEP + 1e-9
+    assert not (box.root / "late").exists()
+
+
+def is_cancelled_in_a_shell(box, model, spawn):
+    cancel = threading.Event()
+    threading.Thread(target=lambda: (until(lambda: box.processes("sleep 301")), cancel.set())).start()
+    result = spawn(model.script("Sleep", shell(box, "true"), shell(box, "sleep 301")), cancel=cancel)
+    assert result.error_class == "cancelled"
+    assert result.cost_usd >= STEP
+    until(lambda: not box.processes("sleep 301"), seconds=5)
+
+
+@on(V1)
+def test_v1_from_the_command_line_in_a_project_that_is_not_wired(box, model):
+    stray = shell(box, "nohup sleep 302 >/dev/null 2>&1 &")
+    result = run(box, model.script("Go", stray, Reply("Half", finish="length")))
+    # V1 does not go on after `length`, as V2 does.
+    assert (result["error_class"], result["text"]) == ("incomplete", "Half")
+    assert box.processes() == []
+    usage = [event.facts["cost_usd"] for event in recorded(box, "usage.observed", result["session_id"])]
+    assert usage == [STEP, STEP]
