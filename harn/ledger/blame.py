@@ -41,20 +41,20 @@ def blame(
     only if its command names the file. Elsewhere every shell call could have changed it.
     """
     found = list(queries.events(db, types=_CHANGED, paths=paths, last=most))
-    snapshots = [event for event in found if event.facts.get("source") == "snapshot"]
-    rivals = {event.seq: _rivals(db, event) for event in snapshots}
+    windows = {event.seq: _window(db, event) for event in found if event.facts.get("source") == "snapshot"}
     # Two sessions often both report one change. Each is then named by its own event, and not twice.
-    windows: dict[str | None, list[tuple[int, int]]] = {}
-    for event in snapshots:
-        windows.setdefault(event.session, []).append(_window(event))
+    reported: dict[str | None, list[tuple[int, int]]] = {}
+    for event in (event for event in found if event.seq in windows):
+        reported.setdefault(event.session, []).append(windows[event.seq])
     changes, folders = [], tuple(map(as_folder, paths))
     for event in found:
         named = [path for path in event.content.get("paths", ()) if as_folder(path).startswith(folders)]
-        others, (start, end) = rivals.get(event.seq, {}), _window(event)
+        start, end = windows.get(event.seq, (0, 0))
+        others = _rivals(db, event, start, end) if event.seq in windows else {}
         own = _change(db, event, "uncertain" if others else "certain", named, list(others))
         changes.append([own])
         for other, turn in others.items():
-            if not any(began <= end and ended >= start for began, ended in windows.get(other, ())):
+            if not any(began <= end and ended >= start for began, ended in reported.get(other, ())):
                 rest = [own.session, *(session for session in others if session != other)]
                 changes[-1].append(Change(event, other, "uncertain", named, event_at(db, turn), [], rest))
     return changes, list(islice(_untracked(db, paths, tracked), most))[::-1]
@@ -87,13 +87,20 @@ def _change(
     return Change(event, event.session or "", certainty, paths, turn, list(filter(None, calls)), others)
 
 
-def _window(event: Recorded) -> tuple[int, int]:
-    return event.time - (event.facts.get("duration_ms") or 0), event.time
+def _window(db: Connection, event: Recorded) -> tuple[int, int]:
+    """The times between which a snapshot's files changed.
+
+    The host takes its first picture before it calls the model, which can be long before the first call.
+    So the window opens with the turn, or with the model call before the one that this event follows.
+    """
+    query = """SELECT time FROM events WHERE session = ? AND seq < ?
+               AND +type IN ('turn.started', 'usage.observed') ORDER BY seq DESC LIMIT 1"""
+    (opened,) = db.execute(query, (event.session, event.seq - 1)).fetchone() or (event.time,)
+    return min(opened, event.time - (event.facts.get("duration_ms") or 0)), event.time
 
 
-def _rivals(db: Connection, event: Recorded) -> dict[str, int]:
+def _rivals(db: Connection, event: Recorded, start: int, end: int) -> dict[str, int]:
     """The other sessions with a turn in that worktree while a snapshot was open, and the seq of that turn."""
-    start, end = _window(event)
     worktree = event.content.get("worktree")
     # No turn that began before `end` can have ended later than the longest turn after it.
     ended = """SELECT session, seq FROM turns WHERE ended BETWEEN ?1 AND ?2 + (

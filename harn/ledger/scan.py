@@ -17,7 +17,15 @@ from harn.ledger.chain import COLUMNS, from_row
 
 # COLUMNS, with the JSON as bytes: that is faster, and a damaged byte cannot fail the whole query.
 STORED = COLUMNS.replace("facts", "CAST(facts AS BLOB)").replace("body", "CAST(body AS BLOB)")
-_AMONG = "(SELECT value FROM json_each(?))"
+# The blocks that hold some sessions. It leaps from block to block, and so never walks a long session.
+_HELD = f"""WITH RECURSIVE held (id, block) AS (
+    SELECT value, (SELECT min(seq) FROM events WHERE session = value AND seq >= ?) / {blocks.SIZE}
+    FROM json_each(?)
+    UNION ALL
+    SELECT id, (SELECT min(seq) FROM events WHERE session = id AND seq >= (block + 1) * {blocks.SIZE})
+      / {blocks.SIZE}
+    FROM held WHERE block IS NOT NULL
+  ) SELECT block FROM held"""
 
 
 def read_row(row: tuple[Any, ...]) -> Recorded:
@@ -54,9 +62,8 @@ class Scan:
     def within(self, sessions: Collection[str] | None, since: int | None, until: int | None) -> None:
         if sessions is not None:
             ids = encode(list(sessions)).decode()
-            held = f"SELECT DISTINCT seq / {blocks.SIZE} FROM events WHERE session IN {_AMONG} AND seq >= ?"
-            self._blocks.append((f"first / {blocks.SIZE} IN ({held})", [ids, self.low]))
-            self.where(f"+session IN {_AMONG}", ids)
+            self._blocks.append((f"first / {blocks.SIZE} IN ({_HELD})", [self.low, ids]))
+            self.where("+session IN (SELECT value FROM json_each(?))", ids)
         if since is not None:
             self._blocks.append(("latest >= ?", [since]))
             self.where("time >= ?", since)

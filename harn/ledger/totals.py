@@ -93,7 +93,8 @@ def recent(db: Connection, since: int | None = None, most: int | None = None) ->
     if since is not None:
         # One pass over the sessions. An index on `updated` would cost a page write for every call.
         query = """SELECT id FROM sessions WHERE +place IS NOT NULL AND id IN (
-                     SELECT CASE WHEN place IS NULL THEN root ELSE id END FROM sessions WHERE updated >= :since)
+                     SELECT CASE WHEN place IS NULL THEN root ELSE id END
+                     FROM sessions WHERE updated >= :since)
                    ORDER BY +place DESC LIMIT :most"""
     found = db.execute(query, {"since": since, "most": most or -1}).fetchall()
     return [summary(db, session) for (session,) in reversed(found)]

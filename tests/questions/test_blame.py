@@ -48,6 +48,17 @@ def test_two_active_sessions_are_both_named_as_uncertain(diary, rival):
     assert "uncertain: it could also have been ses_b" in diary.text("blame", "src/app.py")
 
 
+def test_a_change_made_while_the_model_was_thinking_is_not_laid_on_the_next_call(diary):
+    diary.start("ses_slow")
+    diary.start("ses_quick")
+    sed(diary, "ses_quick")
+    diary.stop("ses_quick")
+    sed(diary, "ses_slow", command="ls")  # The host's snapshot dates from before it called the model.
+    sed(diary, "ses_slow", ("later.py",))
+    assert suspects(diary) == [("ses_quick", "uncertain"), ("ses_slow", "uncertain")]
+    assert suspects(diary, "later.py") == [("ses_slow", "certain")]
+
+
 def test_a_session_that_could_not_have_done_it_is_not_named(diary):
     alive, here = diary.owner, diary.journal.places
     diary.owner = "4194305:1"

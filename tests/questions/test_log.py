@@ -210,7 +210,8 @@ def test_the_shell_completes_commands_and_sessions(box):
         }
         return [item.partition(",")[2] for item in box.harn(env=line).stdout.split()]
 
-    assert complete("harn bl") == ["blame"]
+    assert complete("harn se") == ["session", "sessions", "search"]
+    assert complete("harn --v") == ["--version"]
     assert complete("harn log --session ses_a") == complete("harn show ses_a") == ["ses_abc"]
     assert complete("harn search x --session l") == ["last"]
     assert complete("harn log --since nonsense --type wait") == ["wait.started", "wait.ended"]
