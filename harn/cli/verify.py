@@ -8,12 +8,15 @@ import click
 from harn.cli.options import json_option, print_json
 from harn.core.errors import UsageError
 from harn.core.text import count, printable
+from harn.ledger.anchor import read_anchor
 from harn.ledger.audit import Findings
 from harn.ledger.chain import Head
 from harn.ledger.verify import acknowledge, format_checkpoint, parse_checkpoint, verify
 from harn.system.project import find_project
+from harn.views.terminal import mark, progress
 
 _SHOWN = 10
+_NOTE = click.style("!", fg="yellow")
 
 
 @click.command()
@@ -33,10 +36,13 @@ def command(file: Path | None, against: str | None, seen: bool, as_json: bool) -
     if file:
         from harn.ledger.exported import verify_export
 
-        found = verify_export(file, checkpoint)
+        with progress("Verifying"):
+            found = verify_export(file, checkpoint)
     else:
         project = find_project()
-        found = verify(project, checkpoint)
+        anchor = read_anchor(project)  # Near enough to the count of events, and it cannot fail.
+        with progress("Verifying", anchor.seq if anchor else None) as advance:
+            found = verify(project, checkpoint, advance)
         if seen and found.damage:
             from harn.adapters.registry import DEFAULT
 
@@ -71,16 +77,16 @@ def _as_json(found: Findings) -> dict[str, object]:
 
 def _show(found: Findings, checkpoint: Head | None, is_ledger: bool) -> None:
     if found.damage:
-        _list("✗", "red", [fault.message for fault in found.damage])
+        _list(mark("failed"), [fault.message for fault in found.damage])
     elif not found.events:
         click.echo("Nothing has been recorded in this project, so there is nothing to verify.")
     else:
         notes = [f"{count(found.events, 'event')} verified"]
         notes += [f"{found.erased:,} with their content erased"] if found.erased else []
         notes += [f"the checkpoint at event {checkpoint.seq} holds"] if checkpoint else []
-        _list("✓", "green", [", ".join(notes)])
-    _list("!", "yellow", [f"Acknowledged: {fault.message}" for fault in found.acknowledged])
-    _list("!", "yellow", [f"Event {gap.seq} notes a gap in recording: {gap.reason}" for gap in found.gaps])
+        _list(mark("succeeded"), [", ".join(notes)])
+    _list(_NOTE, [f"Acknowledged: {fault.message}" for fault in found.acknowledged])
+    _list(_NOTE, [f"Event {gap.seq} notes a gap in recording: {gap.reason}" for gap in found.gaps])
     if found.gaps and is_ledger:
         click.echo("  To fill gaps from the agent's own history, run: harn import")
     if not found.complete:
@@ -92,8 +98,8 @@ def _show(found: Findings, checkpoint: Head | None, is_ledger: bool) -> None:
         click.echo("  Recording goes on. Once you know the cause, run: harn verify --acknowledge")
 
 
-def _list(mark: str, colour: str, lines: list[str]) -> None:
+def _list(sign: str, lines: list[str]) -> None:
     for line in lines[:_SHOWN]:
-        click.echo(f"{click.style(mark, fg=colour)} {printable(line)}")
+        click.echo(f"{sign} {printable(line)}")
     if len(lines) > _SHOWN:
         click.echo(f"  and {len(lines) - _SHOWN:,} more, which --json lists")

@@ -8,7 +8,7 @@ import msgspec
 
 from harn.core.text import printable
 from harn.ledger.chain import GENESIS, Head, link
-from harn.ledger.evidence import Ranges, Row, content_digest
+from harn.ledger.evidence import Range, Ranges, Row, content_digest
 
 Kind = Literal["changed", "removed", "emptied", "head_lost", "set_aside", "unreadable", "cut", "checkpoint"]
 _NOTED = ("ledger.gap", "ledger.acknowledged")
@@ -61,6 +61,7 @@ class Audit:
         self._reached = False
         self._found = Findings()
         self._excused: dict[str, int] = {}  # The event that first acknowledged each mark.
+        self._excused_runs: list[Range] = []
         self._recomputed = GENESIS.hash
 
     def walk(self, rows: Iterable[Row]) -> None:
@@ -114,6 +115,10 @@ class Audit:
             (found.acknowledged if self._is_excused(fault) else found.damage).append(fault)
         return found
 
+    def was_excused(self, seq: int) -> bool:
+        """Whether some acknowledgement names this event as damaged."""
+        return any(first <= seq <= last for first, last in self._excused_runs)
+
     def _is_excused(self, fault: Damage) -> bool:
         excused_at = self._excused.get(fault.mark)
         if excused_at is None or fault.kind in ("checkpoint", "cut"):
@@ -145,6 +150,8 @@ class Audit:
         if kind == "ledger.acknowledged":
             for damage in facts.damage:
                 self._excused.setdefault(damage.mark, seq)
+                if damage.kind in _OF_A_RUN:
+                    self._excused_runs.append((damage.seq, damage.last))
         elif facts.reason == "head_lost":
             message = f"Events up to {facts.lost_seq} had been cut or deleted when event {seq} was recorded"
             self.add("head_lost", seq, seq, (facts.lost_seq, facts.lost_hash), message)
@@ -156,6 +163,9 @@ class Audit:
 
 
 class _Marked(msgspec.Struct):
+    kind: str
+    seq: int
+    last: int
     mark: str
 
 

@@ -83,7 +83,8 @@ def read_erasure(facts: Any) -> Erasure | None:
 
 def erasures(db: Connection, after: int = 0) -> Iterator[tuple[int, Erasure]]:
     """Each erasure on record after that seq, with its time."""
-    query = "SELECT CAST(time AS INTEGER), CAST(facts AS BLOB) FROM events WHERE type = 'ledger.erased' AND seq > ?"
+    query = """SELECT CAST(time AS INTEGER), CAST(facts AS BLOB) FROM events
+               WHERE type = 'ledger.erased' AND seq > ?"""
     for time, facts in db.execute(query, (after,)).fetchall():
         if erasure := read_erasure(facts):
             yield time, erasure

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain, islice
 from sqlite3 import Connection
 
 from harn.core.errors import UsageError
 from harn.core.events import Event, now
-from harn.ledger.anchor import contains, head_of, read_anchor
+from harn.ledger.anchor import contains, read_anchor
 from harn.ledger.audit import Audit, Findings
 from harn.ledger.chain import GENESIS, Head
 from harn.ledger.evidence import ROWS, erased_ranges, tolerant
@@ -21,21 +22,18 @@ _CHECKPOINT = re.compile(r"([1-9][0-9]{0,17}):([0-9a-f]{64})", re.IGNORECASE)
 
 
 def verify(
-    project: Project, against: Head | None = None, progress: Callable[[int, int], object] | None = None
+    project: Project, against: Head | None = None, advance: Callable[[int], None] = lambda events: None
 ) -> Findings:
-    """Check every event. `progress` is told how far the walk has come, and how far it has to go."""
+    """Check every event. `advance` is told of each batch."""
     anchor = read_anchor(project)  # First: a recorder may move it past the snapshot that is read below.
     audit = Audit(None, against)
     try:
         with reading(project) as db, _snapshot(db):
-            audit, end = Audit(erased_ranges(db), against), head_of(db).seq
-            rows, more = db.execute(f"{ROWS} ORDER BY seq"), True
-            while more:
-                before = audit.head
-                audit.walk(row for _, row in zip(range(_BATCH), rows, strict=False))
-                more = audit.head != before
-                if progress:
-                    progress(audit.head.seq, end)
+            audit = Audit(erased_ranges(db), against)
+            rows = db.execute(f"{ROWS} ORDER BY seq")
+            for first in rows:
+                audit.walk(chain([first], islice(rows, _BATCH - 1)))
+                advance(_BATCH)
             _check_anchor(audit, db, project, anchor)
     except CorruptLedgerError as error:
         seq = audit.head.seq + 1
@@ -60,6 +58,8 @@ def quick_check(db: Connection, project: Project) -> Findings:
         _check_anchor(audit, db, project, anchor)
     found = audit.findings()
     found.complete = not start.seq
+    # A run of damage that the start cuts through is seen only in part, and so cannot match its mark.
+    found.damage = [d for d in found.damage if not (d.seq == start.seq + 1 and audit.was_excused(start.seq))]
     return found
 
 

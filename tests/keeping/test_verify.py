@@ -152,6 +152,10 @@ def test_the_quick_check_says_how_much_it_covered_and_remembers_old_losses(fille
     filled.sql(CHANGE)
     found = quick(filled)
     assert (found.ok, found.events, found.complete) == (True, 4, False)
+    filled.sql("UPDATE events SET time = 0 WHERE seq BETWEEN 9 AND 13")
+    assert not quick(filled).ok
+    filled.harn("verify", "--acknowledge")
+    assert quick(filled).ok
     filled.delete()
     filled.turn()
     filled.turn()
