@@ -125,10 +125,9 @@ def _name(line: str) -> str:
 def measure(quick: bool) -> Iterator[Figure]:
     samples = 3 if quick else 9
     with TemporaryDirectory() as folder:
-        scratch, ready = Path(folder).resolve(), os.environ.get("HARN_BENCH_MILLION")
-        many = Path(ready).resolve() if ready else ledgers.build(scratch / "many", 50_000 if quick else 10**6)
+        scratch = Path(folder).resolve()
         small = _Subject(ledgers.build(scratch / "few", 1000), scratch / "small")
-        large = _Subject(many, scratch / "large")
+        large = _Subject(ledgers.million(quick), scratch / "large")
         yield Figure("events in the large ledger", large.events, "events")
         yield Figure("its size, with content", _bytes_an_event(large.state, large.events), "B/event")
         yield from _answers(small, large, samples)

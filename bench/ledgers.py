@@ -3,15 +3,19 @@
 python -m bench.ledgers FOLDER [EVENTS]    makes a project folder that holds such a ledger
 """
 
+import atexit
 import heapq
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cache
 from itertools import chain, count, islice
 from pathlib import Path
 from random import Random
+from tempfile import mkdtemp
 from typing import Any
 from unittest.mock import patch
 
@@ -227,6 +231,16 @@ def build(folder: Path, events: int, capture: str = "redacted", seed: int = 1) -
     older = _Team(str(root), seed + 1).days(start - events * _MS_AN_EVENT // 8)
     _record(root, older, capture, "imported", events)
     return root
+
+
+@cache
+def million(quick: bool) -> Path:
+    """The large project: the one that HARN_BENCH_MILLION names, or else one made once for this process."""
+    if ready := os.environ.get("HARN_BENCH_MILLION"):
+        return Path(ready).resolve()
+    folder = Path(mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    return build(folder, 50_000 if quick else 1_000_000)
 
 
 def build_marathon(folder: Path, calls: int) -> Path:
