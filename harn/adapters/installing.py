@@ -64,6 +64,9 @@ class Installer(Protocol):
     def host_configs(self, project: Project, env: Mapping[str, str]) -> list[Path]:
         """The files that could say so, whether or not they exist."""
 
+    def is_neutral(self, folder: Path) -> bool:
+        """Whether a host started below `folder` would find no project and no config at or above it."""
+
     def recording(self, generation: str) -> Path:
         """What a real host of this generation sent during one session, for `harn adapter bench`."""
 

@@ -8,7 +8,7 @@ import click
 
 from harn.adapters.base import Adapter
 from harn.cli.options import adapter_option
-from harn.core.errors import HarnError, UsageError
+from harn.core.errors import UsageError
 from harn.wiring import demo
 from harn.wiring.plan import init_command
 from harn.wiring.rehearsal import rehearse
@@ -43,8 +43,7 @@ def command(adapter: Adapter, keep: Path | None) -> None:
         for args in (("show", "last"), ("blame", demo.FILE), ("verify",)):
             click.echo()
             _announce(*args)
-            if rehearsal.harn(*args).returncode:
-                raise HarnError(f"The demo stopped, because harn {args[0]} failed")
+            rehearsal.show(*args)
         if keep:
             demo.keep(rehearsal, keep)
     explore = f"cd {shlex.quote(str(keep))} && harn log" if keep else "harn demo --keep DIR"

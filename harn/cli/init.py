@@ -55,7 +55,7 @@ def command(
     if not files:
         click.echo(f"{root} is already wired for {host}.")
         return
-    click.echo(
-        f"\n{root} is wired for {host}. Commit these files; git ignores the one that names this machine."
-    )
-    click.echo(f"Restart {host} if it is running. To prove the whole path, run: harn doctor --live")
+    click.echo(f"\n{root} is wired. Restart {host} if it is running.")
+    if project.git_dir and files.keys() - {adapter.installer().settings_path()}:
+        click.echo("Commit the changes. Git ignores the file that names this machine.")
+    click.echo("To prove the whole path, run: harn doctor --live")

@@ -13,12 +13,12 @@ def apply(root: Path, changes: Mapping[str, bytes | None]) -> None:
     """Give each file its content, or remove it for None. A failure or a Ctrl-C undoes what was done."""
     name = ""
     try:
-        with ExitStack() as scraps, ExitStack() as undo:
+        with ExitStack() as folders, ExitStack() as scraps, ExitStack() as undo:
             steps = []
             for name, content in changes.items():
                 # Content goes through a link, so that the link survives.
                 path = root / name if content is None else Path(os.path.realpath(root / name))
-                steps.append((name, path, *_stage(path, content, scraps, undo)))
+                steps.append((name, path, *_stage(path, content, scraps, folders)))
             for name, path, draft, backup in steps:  # noqa: B007 - The message below uses the name.
                 if backup:
                     undo.callback(backup.replace, path)
@@ -35,19 +35,23 @@ def apply(root: Path, changes: Mapping[str, bytes | None]) -> None:
             "Check that the disk has room, and that you can write the file and the folders above it.",
         ) from error
     for name in (name for name, content in changes.items() if content is None):
-        with suppress(OSError):  # The first folder that holds something else ends it.
-            for folder in Path(name).parents[:-1]:
-                (root / folder).rmdir()
+        for folder in Path(name).parents[:-1]:
+            _prune(root / folder)
+
+
+def _prune(folder: Path) -> None:
+    with suppress(OSError):  # It is not empty.
+        folder.rmdir()
 
 
 def _stage(
-    path: Path, content: bytes | None, scraps: ExitStack, undo: ExitStack
+    path: Path, content: bytes | None, scraps: ExitStack, folders: ExitStack
 ) -> tuple[Path | None, Path | None]:
     """Do all that needs room on the disk, so that only renames are left. Gives the draft and the backup."""
     for folder in reversed(path.parents):
         if not folder.exists():
             folder.mkdir()
-            undo.callback(shutil.rmtree, folder, ignore_errors=True)
+            folders.callback(_prune, folder)
     draft = backup = None
     if os.path.lexists(path):
         path.open("r+b").close()  # A rename would go over a file that its owner made read-only.

@@ -23,7 +23,7 @@ _FIX = """\
         return (ordered[middle - 1] + ordered[middle]) / 2
     return ordered[middle]
 """
-_ANSWER = "Fixed: an even number of values now gives the mean of the middle two. The tests pass. The push was refused."
+_ANSWER = "It now averages the middle two, and the tests pass. The push was refused."
 
 
 def prepare(rehearsal: Rehearsal) -> None:
@@ -37,7 +37,7 @@ def prepare(rehearsal: Rehearsal) -> None:
     python.chmod(0o755)
     rehearsal.env["PATH"] = f"{python.parent}:{rehearsal.env['PATH']}"
     _git(rehearsal, "init", "--quiet")
-    rehearsal.harn("init", stdout=subprocess.DEVNULL)
+    rehearsal.show("init", stdout=subprocess.DEVNULL)
     _git(rehearsal, "add", "--all", "--", ".", ":!*package-lock.json")
     _git(
         rehearsal,

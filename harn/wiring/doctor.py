@@ -29,7 +29,7 @@ def examine(project: Project, adapter: Adapter, env: Mapping[str, str]) -> list[
         host = pool.submit(list, _host(project, adapter, env))
         launcher = pool.submit(_launcher, project, adapter, env, noted, damaged=bool(path) and not noted)
         files = list(_files(project, adapter))
-        rest = [_config(project), *health.examine(project, adapter, env, noted and noted.wired_at or None)]
+        rest = [_config(project), *health.examine(project, adapter, env, noted.wired_at if noted else None)]
         return [*host.result(), *files, launcher.result(), *rest]
 
 

@@ -1,6 +1,7 @@
 """What a check found, and how that is shown."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Literal
 
 import click
@@ -34,9 +35,10 @@ def passed(findings: Iterable[Finding]) -> bool:
 def render(findings: Sequence[Finding]) -> str:
     width = max(len(finding.name) for finding in findings)
     lines = []
-    for finding in findings:
+    for finding, following in zip_longest(findings, findings[1:]):
         mark, colour = _MARKS[finding.status]
-        first, *rest = map(printable, f"{finding.message}\n{finding.fix or ''}".strip().split("\n"))
+        fix = None if following and following.fix == finding.fix else finding.fix  # Once is enough.
+        first, *rest = map(printable, f"{finding.message}\n{fix or ''}".strip().split("\n"))
         lines.append(f"{click.style(mark, fg=colour)} {finding.name:<{width}}  {first}")
         lines += [f"  {'':<{width}}  {line}" for line in rest]
     return "\n".join(lines)

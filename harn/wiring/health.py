@@ -11,7 +11,7 @@ from sqlite3 import Connection
 from harn.adapters.base import Adapter
 from harn.core.errors import HarnError
 from harn.core.events import now
-from harn.core.text import count, one_line
+from harn.core.text import count
 from harn.core.when import local
 from harn.ledger.anchor import missed_notes
 from harn.ledger.queries import events, last_seq
@@ -19,6 +19,7 @@ from harn.ledger.recorded import RecordedTurns
 from harn.ledger.store import Store, explained, reading
 from harn.ledger.verify import quick_check
 from harn.system.project import Project
+from harn.views.terminal import shown
 from harn.wiring.findings import Finding
 
 _RECENT_DAYS = 7
@@ -81,7 +82,7 @@ def _troubles(db: Connection, project: Project) -> Iterator[Finding]:
         yield Finding("gaps", "note", message, "To fill the gap, run: harn import")
     for name, kind in (("gaps", "ledger.gap"), ("diagnostics", "diagnostic")):
         lines = [
-            f"{_when(event.time)}  {one_line(str(event.facts.get('message') or event.facts.get('reason')), 120)}"
+            f"{_when(event.time)}  {shown(event.facts.get('message') or event.facts.get('reason'), 120)}"
             for event in events(db, types=(kind,), since=since, last=_MOST_SHOWN)
         ]
         if lines:

@@ -52,12 +52,10 @@ def _copy_wiring(project: Project, adapter: Adapter, rehearsal: Rehearsal) -> No
     for path, source in (sources | {name: settings.locate(project, name)}).items():
         if source and source.is_file():
             shutil.copyfile(source, rehearsal.root / path)
-    # Without a config, a repository around the temporary folder would pass for the project.
-    rehearsal.project.config_path.parent.mkdir()
-    rehearsal.project.config_path.touch()
 
 
 def _exercise(rehearsal: Rehearsal, adapter: Adapter) -> None:
+    (rehearsal.root / _CANARY).parent.mkdir()
     word, shell = secrets.token_hex(4), rehearsal.stage.shell
     calls = (shell(f"echo {word}"), shell(f"touch {_CANARY}"))
     rehearsal.play(

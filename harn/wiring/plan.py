@@ -94,6 +94,9 @@ def local_pieces(
     name = adapter.installer().settings_path()
     path = settings.locate(project, name)
     found = settings.read(path) if path else None
+    if found is None and (project.root / name).is_symlink():
+        yield Piece("launcher", name, "foreign", None)  # Whatever it leads to is not harn's to replace.
+        return
     kept = found or settings.Settings("")
     wanted = replace(
         kept,
@@ -134,7 +137,7 @@ def _whole(project: Project, name: str, path: str, text: str) -> Piece:
 
 
 def _region(project: Project) -> Piece:
-    name, ours = "notes", stamped("AGENTS.md.j2", True)
+    name, ours = "region", stamped("AGENTS.md.j2", True)
     try:
         text = _read(project.root, region.FILE)
         span = region.find(text or "")

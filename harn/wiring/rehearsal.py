@@ -39,9 +39,9 @@ class Rehearsal:
         self.env |= {"HARN_STATE_DIR": str(self.project.state_dir), "TMPDIR": str(folder)}
         lend_packages(home)
 
-    def harn(self, *args: str, **options: Any) -> subprocess.CompletedProcess[bytes]:
+    def _harn(self, *args: str, **options: Any) -> subprocess.CompletedProcess[Any]:
         """Run a harn command there. Being a process of its own, it leaves no note in the user's HOME."""
-        argv = [Path(own_launcher()).with_name("harn"), *args]
+        argv = [str(Path(own_launcher()).with_name("harn")), *args]
         with subprocess.Popen(
             argv, cwd=self.root, env=self.env, stdin=subprocess.DEVNULL, **options
         ) as child:
@@ -53,6 +53,11 @@ class Rehearsal:
                 raise
         return subprocess.CompletedProcess(argv, child.returncode, stdout, stderr)
 
+    def show(self, *args: str, **options: Any) -> None:
+        """Run a harn command on this process's own output. It must succeed."""
+        if self._harn(*args, **options).returncode:
+            raise HarnError(f"harn {args[0]} failed in the scratch project")
+
     def play(self, prompt: str, *flags: str) -> None:
         """Run the session that `prompt` cues. Raises HarnError unless it ends well."""
         limits = (
@@ -63,7 +68,7 @@ class Rehearsal:
             "--timeout",
             str(_SECONDS),
         )
-        done = self.harn(
+        done = self._harn(
             "run", *limits, *flags, "--json", prompt, stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
         if done.returncode:
@@ -80,11 +85,16 @@ class Rehearsal:
 
 @contextmanager
 def rehearse(adapter: Adapter, host: Installed, env: Mapping[str, str]) -> Iterator[Rehearsal]:
+    # A host looks upwards for settings, so TMPDIR inside a project would bring that project's servers in.
+    places = (Path(name).resolve() for name in (tempfile.gettempdir(), "/tmp", "/var/tmp"))
+    place = next(filter(adapter.installer().is_neutral, places), None)
+    if place is None:
+        raise HarnError("Each temporary folder is inside a project", "Set TMPDIR to a folder that is not.")
     with (
-        tempfile.TemporaryDirectory(prefix="harn-", ignore_cleanup_errors=True) as folder,
+        tempfile.TemporaryDirectory(prefix="harn-", dir=place, ignore_cleanup_errors=True) as folder,
         ScriptedModel() as model,
     ):
-        yield Rehearsal(Path(folder).resolve(), model, adapter, host, env)
+        yield Rehearsal(Path(folder), model, adapter, host, env)
 
 
 def lend_packages(home: Path) -> None:

@@ -36,15 +36,24 @@ def test_a_new_project_fails_until_it_is_wired_and_gets_no_ledger(box, checks, s
     before = snapshot(box.root)
     found = checks("doctor")
     assert found["host"].startswith(f"ok: OpenCode {LATEST}")
-    assert found["notes"].startswith("note")
+    assert found["region"].startswith("note")
     assert snapshot(box.root) == before
 
 
 @pytest.mark.parametrize(
     ("version", "note"),
-    [("v2.0.11", "older than 2.1.2"), ("v2.2.5", None), ("v2.10.0", "newer than 2.2.5"), ("1.20.0", "newer than 1.19.5"),
-     ("1.19.5", None), ("v3.0.0", "newer"), ("0.0.0-dev-1", "preview"), ("v2.0.10", HarnError), ("0.15.3", HarnError)],
-)  # fmt: skip
+    [
+        ("v2.0.11", "older than 2.1.2"),
+        ("v2.2.5", None),
+        ("v2.10.0", "newer than 2.2.5"),
+        ("1.20.0", "newer than 1.19.5"),
+        ("1.19.5", None),
+        ("v3.0.0", "newer"),
+        ("0.0.0-dev-1", "preview"),
+        ("v2.0.10", HarnError),
+        ("0.15.3", HarnError),
+    ],
+)
 def test_host_versions(tmp_path, version, note):
     env = {"PATH": str(program(tmp_path / "bin/opencode", f"echo opencode {version}").parent)}
     if note is HarnError:
@@ -157,6 +166,8 @@ def test_live_proves_the_path_and_leaves_no_trace(box, checks, snapshot):
     before = snapshot(box.root)
     found = checks("doctor", "--live", env={"TMPDIR": str(scratch)})
     assert found["live"].startswith(f"ok: OpenCode {box.version} ran the plugin")
+    for library in scratch.glob(".bun-*"):  # Even `opencode --version` unpacks this.
+        library.unlink()
     assert snapshot(box.root) == before
     assert not started.exists()
     assert box.model.requests == []  # This is the provider that the user has set up.

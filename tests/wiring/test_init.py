@@ -88,7 +88,7 @@ def test_a_hand_edit_is_kept_until_forced(box, snapshot, checks):
     (box.root / SHIM).unlink()
     edited = snapshot(box.root)
     found = checks("init", "--check", code=1)
-    assert all("edited by hand" in found[name] and "--force" in found[name] for name in ("plugin", "notes"))
+    assert all("edited by hand" in found[name] and "--force" in found[name] for name in ("plugin", "region"))
     assert "edited by hand" in box.harn("init", code=1).stderr
     assert "harn deinit --force" in box.harn("deinit", code=1).stderr
     assert snapshot(box.root) == edited
@@ -98,8 +98,9 @@ def test_a_hand_edit_is_kept_until_forced(box, snapshot, checks):
 
 def test_a_foreign_file_is_never_overwritten_or_removed(box, snapshot):
     box.write(PLUGIN, "export default {}\n")
+    (box.root / SETTINGS).symlink_to(box.write("precious", "Mine."))
     before = snapshot(box.root)
-    assert "was not written by harn" in box.harn("init", "--force", code=1).stderr
+    assert box.harn("init", "--force", code=1).stderr.count("was not written by harn") == 2
     box.harn("deinit", "--force")
     assert snapshot(box.root) == before
 

@@ -10,6 +10,7 @@ from harn.adapters.opencode import offline
 from harn.adapters.opencode.loading import FOLDER
 from harn.adapters.opencode.loading import check_loading as check_loading
 from harn.adapters.opencode.loading import host_configs as host_configs
+from harn.adapters.opencode.loading import is_neutral as is_neutral
 from harn.adapters.opencode.profile import PROFILE
 from harn.core.errors import HarnError
 from harn.system.assets import ASSETS

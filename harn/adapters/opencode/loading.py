@@ -1,6 +1,7 @@
 """What makes OpenCode pass a project's plugin over. It does so in silence."""
 
 import json
+import os.path
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from harn.system.project import Project
 
 FOLDER = ".opencode/plugins/harnery"
 
+_CONFIGS = ("opencode.json", "opencode.jsonc")
 _SWITCHES = {
     "V2": ("OPENCODE_CONFIG_PROJECT_DISABLE", "OPENCODE_DISABLE_PROJECT_CONFIG"),
     "V1": ("OPENCODE_DISABLE_PROJECT_CONFIG", "OPENCODE_PURE"),
@@ -43,15 +45,21 @@ def check_loading(project: Project, env: Mapping[str, str], host: Installed) -> 
 def host_configs(project: Project, env: Mapping[str, str]) -> list[Path]:
     """From the weakest to the strongest."""
     shared = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME", "/"), ".config"), "opencode")
-    folders = (Path(env.get("OPENCODE_CONFIG_DIR") or shared), project.root, project.root / ".opencode")
-    files = [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
+    line = [*reversed(project.root.parents), project.root]  # V2 does not stop at a repository's root.
+    folders = (Path(env.get("OPENCODE_CONFIG_DIR") or shared), *line, *(f / ".opencode" for f in line))
+    files = [folder / name for folder in folders for name in _CONFIGS]
     if named := env.get("OPENCODE_CONFIG"):
         files.insert(2, Path(named).absolute())
     return files
 
 
+def is_neutral(folder: Path) -> bool:
+    marks = (*_CONFIGS, ".opencode", ".git")
+    return not any(os.path.exists(above / mark) for above in (folder, *folder.parents) for mark in marks)
+
+
 def _configs(project: Project, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    for path in filter(Path.is_file, host_configs(project, env)):
+    for path in filter(os.path.isfile, host_configs(project, env)):
         with suppress(OSError):
             yield str(path), path.read_text(encoding="utf-8-sig", errors="replace")
     yield "OPENCODE_CONFIG_CONTENT", env.get("OPENCODE_CONFIG_CONTENT", "")
