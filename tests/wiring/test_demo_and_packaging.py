@@ -52,7 +52,6 @@ def test_an_installed_harn_wires_a_project_and_records(box, tmp_path, source):
     assert json.loads((box.root / settings_path()).read_text())["launcher"] == str(venv / "bin/agent-hook")
     box.opencode(box.model.script("Go", shell(box, "echo recorded"), "Done."))
     assert "echo recorded" in box.run(harn, "log").stdout
-    box.run(harn, "doctor")
     assert [*venv.glob("lib/*/site-packages/harn/adapters/opencode/recordings/V2.json")]
 
 

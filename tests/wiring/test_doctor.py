@@ -159,15 +159,15 @@ def test_faults_of_the_config_and_the_ledger(box, checks):
 def test_live_proves_the_path_and_leaves_no_trace(box, checks, snapshot):
     box.init()
     started, scratch = box.home / "mcp-started", box.root / "tmp"
-    scratch.mkdir()
     box.write(
         "opencode.json", json.dumps({"mcp": {"x": {"type": "local", "command": ["touch", str(started)]}}})
     )
     before = snapshot(box.root)
+    scratch.mkdir()
     found = checks("doctor", "--live", env={"TMPDIR": str(scratch)})
     assert found["live"].startswith(f"ok: OpenCode {box.version} ran the plugin")
-    for library in scratch.glob(".bun-*"):  # Even `opencode --version` unpacks this.
-        library.unlink()
+    assert not [*scratch.glob("harn*")]
+    shutil.rmtree(scratch)  # Even `opencode --version` puts files in TMPDIR.
     assert snapshot(box.root) == before
     assert not started.exists()
     assert box.model.requests == []  # This is the provider that the user has set up.
