@@ -2,6 +2,7 @@
 
 import click
 
+from harn.cli.asking import complete_session
 from harn.cli.options import json_option, print_json
 from harn.ledger.store import reading
 from harn.system.project import find_project
@@ -10,7 +11,7 @@ from harn.views.story_text import show
 
 
 @click.command()
-@click.argument("session", default="last")
+@click.argument("session", default="last", shell_complete=complete_session)
 @click.option("--outputs", is_flag=True, help="Include what tools and checks printed.")
 @json_option
 def command(session: str, outputs: bool, as_json: bool) -> None:

@@ -56,16 +56,26 @@ def _placed(outer: Step, place: Place) -> Iterator[tuple[Step, Place]]:
         if loop := outer.data.get("parent_run_id"):
             place = place._replace(trace=_id("trace", loop)[:16], parent=_id("span", loop)[:8])
     elif outer.kind in _SPANS and outer.data.get("purpose") != "run":
-        place = place._replace(trace=place.trace or _id("trace", *_key(outer, place))[:16])
-        yield outer, place
-        place = place._replace(parent=_id("span", *_key(outer, place))[:8])
+        inside = _inside(outer, place)
+        yield outer, place._replace(trace=inside.trace)
+        place = inside
+    checked = place
     for step in outer.steps:
-        if step.kind == "session" and place.settled is not None:
+        if step.kind == "turn":
+            checked = _inside(step, place)
+        if step.kind == "check":  # It follows the turn that it is about, and belongs in that turn's trace.
+            yield from _placed(step, checked)
+        elif step.kind == "session" and place.settled is not None:
             # Only a call's result names its subagent, so until then its spans have no certain parent.
             named = outer.closed if outer.kind != "session" else 0
             yield from _placed(step, place._replace(settled=named and max(named, place.settled)))
         else:
             yield from _placed(step, place)
+
+
+def _inside(step: Step, place: Place) -> Place:
+    key = _key(step, place)
+    return place._replace(trace=place.trace or _id("trace", *key)[:16], parent=_id("span", *key)[:8])
 
 
 def _key(step: Step, place: Place) -> tuple[object, ...]:

@@ -97,7 +97,7 @@ def between_calls(turn: Step) -> list[tuple[int, int]]:
     """When a turn was with the model. A host's own timing of a response takes in the calls that it made."""
     gaps, reached = [], turn.start
     for step in sorted(turn.steps, key=lambda step: step.start):
-        if step.kind in ("call", "wait") and not step.data.get("background"):
+        if step.kind in ("call", "wait", "session") and not step.data.get("background"):
             gaps.append((reached, step.start))
             reached = max(reached, step.end)
     return [(start, end) for start, end in (*gaps, (reached, turn.end)) if end > start]

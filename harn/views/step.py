@@ -7,6 +7,11 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from harn.core.events import Outcome, iso_time
+from harn.core.usage import Tokens
+from harn.ledger.totals import Spent
+
+_KINDS = Tokens.__struct_fields__
+_PRIVATE = ("owner", "host")  # Names of processes, which mean nothing to a reader.
 
 Kind = Literal[
     "loop",
@@ -38,14 +43,15 @@ class Totals(Struct):
     waited_ms: int = 0
     tokens: Counter[str] = field(default_factory=Counter)
     files: set[str] = set()
+    calls_unknown: bool = False  # A run in a project that is not wired records no calls.
     files_unknown: bool = False  # More may have changed than `files` names.
     # As of the step's own last model call. A subagent has a context of its own.
     context_used: int | None = None
     context_limit: int | None = None
 
     @property
-    def cost_usd(self) -> float | None:
-        return round(self.known_cost, 10) if self.responses and not self.unpriced else None
+    def spent(self) -> Spent:
+        return Spent(self.known_cost, self.unpriced, self.responses, *map(self.tokens.__getitem__, _KINDS))
 
     def count(self, step: "Step") -> None:
         """Take in one step, without those under it."""
@@ -64,6 +70,7 @@ class Totals(Struct):
                 self.tokens[name] += amount or 0
             if step.kind == "response" and data.get("context_used") is not None:
                 self.context_used, self.context_limit = data["context_used"], data.get("context_limit")
+        self.calls_unknown |= data.get("tool_calls_recorded") is False
         if "changed" in data:
             self.files.update(data["changed"] or ())
             self.files_unknown |= data["changed"] is None
@@ -74,15 +81,15 @@ class Totals(Struct):
         self.tokens.update(other.tokens)
         self.files |= other.files
         self.files_unknown |= other.files_unknown
+        self.calls_unknown |= other.calls_unknown
 
     def public(self) -> dict[str, Any]:
         return {
             "calls": self.calls,
+            "calls_unknown": self.calls_unknown,
             "failed": self.failed,
             "denied": self.denied,
-            "cost_usd": self.cost_usd,
-            "known_cost_usd": round(self.known_cost, 10),
-            "tokens": dict(self.tokens) or None,
+            **self.spent.public(),
             "waited_ms": self.waited_ms,
             "files_changed": sorted(self.files),
             "files_unknown": self.files_unknown,
@@ -139,9 +146,6 @@ class Step(Struct, eq=False, gc=False):
             **(self.totals.public() if self.totals else {}),
             "steps": [step.public() for step in self.steps],
         }
-
-
-_PRIVATE = ("owner", "host")  # Names of processes, which mean nothing to a reader.
 
 
 def settle(step: Step, totals: Totals | None = None, live: bool = False) -> None:

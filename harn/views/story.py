@@ -231,6 +231,11 @@ class _Teller:
                 run = None
             (run.steps if run else grouped).append(step)
         self.session.steps = grouped + runs[::-1]
+        for run in self.runs:
+            if run.data.get("tool_calls_recorded") is False:
+                run.data["changed"] = run.data.get("files_changed")
+                for step in run.walk():
+                    step.data["tool_calls_recorded"] = False
 
 
 def _add(steps: list[Step], step: Step, by_time: bool) -> None:

@@ -1,6 +1,7 @@
 """A story, told in a terminal."""
 
 import shutil
+import textwrap
 from collections.abc import Iterator
 
 import click
@@ -16,7 +17,7 @@ from harn.views.terminal import PROMPT, dim, mark, pad
 
 _NO_CLOCK = " " * 8
 _SLOW_MS = 1000  # The time of a quicker call is only clutter.
-_OUTPUT_LINES = 20
+_OUTPUT_LINES, _ERROR_LINES = 20, 3
 
 
 def show(project: Project, name: str = "last", outputs: bool = False) -> None:
@@ -50,6 +51,7 @@ class _Page:
             )
             yield ""
             yield f"{'in all':8}  {mark(story.outcome)} {printable(ending)}"
+            yield from self._error(story, "")
 
     def _tell(self, step: Step, indent: str) -> Iterator[str]:
         if step.kind == "response":
@@ -73,8 +75,9 @@ class _Page:
         for step in turn.steps:
             yield from self._tell(step, indent)
         for name, sign in (("answer", "‹"), ("error", "!")):
-            if text := turn.data.get(name):
-                yield f"{_NO_CLOCK}  {indent}{sign} {self._fit(text, indent, 3)}"
+            text = self._fit(turn.data.get(name) or "", indent, 3)
+            for number, line in enumerate(textwrap.wrap(text, self.width - 18)):
+                yield f"{_NO_CLOCK}  {indent}{' ' if number else sign} {line}"
         totals = turn.totals or Totals()
         ending = ", ".join(filter(None, (verdict, say.summary(totals), indent and say.cost(totals))))
         yield from self._line(turn.end, f"{indent}{mark(turn.outcome)} {ending}")
@@ -89,8 +92,13 @@ class _Page:
         for step in run.steps:
             yield from self._tell(step, "")
         if verdict or run.data.get("role"):
-            said = ", ".join(filter(None, (verdict, price, run.data.get("error"))))
-            yield from self._line(run.end, f"{mark(run.outcome)} {self._fit(f'{label}: {said}', '', 2)}")
+            said = ", ".join(filter(None, (verdict, price)))
+            yield from self._line(run.end, f"{mark(run.outcome)} {printable(f'{label}: {said}')}")
+        yield from self._error(run, "")
+
+    def _error(self, step: Step, indent: str) -> Iterator[str]:
+        for line in (step.data.get("error") or "").strip().splitlines()[:_ERROR_LINES]:
+            yield f"{_NO_CLOCK}  {indent}  {dim(self._fit(line, indent, 2))}"
 
     def _action(self, step: Step, indent: str, label: str, text: str, verdict: str) -> Iterator[str]:
         notes = []
@@ -109,8 +117,8 @@ class _Page:
         yield from self._line(step.start, f"{indent}{printable(label):{self.labels}}  {body}".rstrip())
         for inner in step.steps:
             yield from self._tell(inner, indent)
-        if step.outcome == "failed" and (error := step.data.get("error")):
-            yield f"{_NO_CLOCK}  {indent}  {dim(self._fit(error, indent))}"
+        if step.outcome == "failed":
+            yield from self._error(step, indent)
         output = (step.data.get("output") or "").rstrip().splitlines()
         if len(output) > _OUTPUT_LINES:
             output[:-_OUTPUT_LINES] = [f"… {len(output) - _OUTPUT_LINES:,} lines before these"]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from harn.core.text import count, dollars, duration
 from harn.core.when import local
 from harn.views.step import Step, Totals
-from harn.views.terminal import summarize
+from harn.views.terminal import money, summarize
 
 _VERDICTS = {"timed_out": "timed out", "unknown": "outcome unknown"}
 _REPLIES = {"once": "approved", "always": "approved for good", "reject": "rejected"}
@@ -42,7 +42,7 @@ def words(step: Step) -> Words:
             again = ", handed back" if data.get("handed_back") else ""
             return Words("check", data.get("command") or _absent(step), (_verdict(step) or "passed") + again)
         case "session" | "loop":
-            return Words("agent" if step.kind == "session" else "loop", title(step), _verdict(step))
+            return Words(step.kind, title(step), _run_verdict(step))
         case "run":
             return Words(data.get("role") or "run", _run_text(step), _run_verdict(step))
     return Words(*_remark(step), _verdict(step))
@@ -90,18 +90,17 @@ def background(story: Step) -> list[str]:
 
 
 def cost(totals: Totals) -> str:
-    if totals.unpriced and totals.known_cost:
-        return f"{dollars(totals.known_cost)} + unknown"
-    return dollars(totals.cost_usd)
+    known = totals.spent.cost_usd
+    return dollars(None) if known is None else money(known, totals.unpriced)
 
 
-def files(totals: Totals) -> str:
+def _files(totals: Totals) -> str:
     if not totals.files:
         return "changed files unknown" if totals.files_unknown else ""
     return f"{'at least ' if totals.files_unknown else ''}{count(len(totals.files), 'file')} changed"
 
 
-def context(totals: Totals) -> str:
+def _context(totals: Totals) -> str:
     used, limit = totals.context_used, totals.context_limit
     if used is None:
         return ""
@@ -110,12 +109,14 @@ def context(totals: Totals) -> str:
 
 def summary(totals: Totals) -> str:
     return _join(
-        count(totals.calls, "call"),
+        (totals.calls or not totals.calls_unknown) and count(totals.calls, "call"),
+        totals.calls_unknown and f"{'other ' if totals.calls else ''}calls not recorded",
         totals.failed and f"{totals.failed:,} failed",
         totals.denied and f"{totals.denied:,} denied",
-        files(totals),
+        _files(totals),
+        totals.unpriced and f"{count(totals.unpriced, 'request')} with no price",
         totals.waited_ms >= 1000 and f"{duration(totals.waited_ms)} waiting",
-        context(totals),
+        _context(totals),
     )
 
 

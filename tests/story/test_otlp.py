@@ -139,10 +139,12 @@ def test_exporting_after_every_event_sends_what_one_export_would(scribe, collect
     scribe.answer("slow")
     scribe.add("turn.retried", facts={"attempt": 2}, error="overloaded")
     scribe.stop()
+    scribe.add("check.completed", facts={"outcome": "failed", "duration_ms": 500})
     scribe.loop()
     bit_by_bit, collector.spans = collector.spans, []
     assert export(scribe) == 0
-    assert export(scribe, restart=True) == len(bit_by_bit) == 19
+    assert export(scribe, restart=True) == len(bit_by_bit) == 20
+    assert lineage(bit_by_bit)["invoke_agent opencode > check"] == 1
     assert {(s.trace_id, s.span_id) for s in bit_by_bit} == {(s.trace_id, s.span_id) for s in collector.spans}
     assert lineage(bit_by_bit) == lineage(collector.spans)
     assert lineage(bit_by_bit)["invoke_workflow loop > invoke_agent opencode > chat big"] == 4

@@ -2,13 +2,19 @@ import difflib
 import json
 import re
 import sqlite3
+from collections import Counter
 from contextlib import closing
+from typing import get_args
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harn.core.errors import UsageError
+from harn.core.events import EventType
+from harn.ledger.schema import SCHEMA
+from harn.views import report
+from harn.views.story import tell
 from harn.views.story_words import diff_lines, diff_size
 from tests.story.scene import OUTPUT, PROMPT
 
@@ -86,9 +92,10 @@ def test_what_is_unknown_stays_unknown(scribe):
     scribe.pay(1.5)
     scribe.pay(None)
     story = told(scribe)
-    assert (story["cost_usd"], story["known_cost_usd"], story["files_unknown"]) == (None, 1.5, True)
-    assert "$1.50 + unknown" in scribe.harn("show")
-    assert "changed files unknown" in scribe.harn("show")
+    assert (story["cost_usd"], story["cost_complete"], story["files_unknown"]) == (1.5, False, True)
+    assert re.search(
+        r"≥ \$1.50\n.*changed files unknown, 1 request with no price", scribe.harn("show"), re.DOTALL
+    )
 
 
 def test_everything_else_that_happens_in_a_turn(scribe):
@@ -211,6 +218,16 @@ def test_a_run_that_the_recorder_did_not_see(scribe):
     assert re.search("cost unknown.*✗ run: host_missing", scribe.harn("show", "run_b"), re.DOTALL)
 
 
+def test_calls_that_nothing_recorded_are_not_none(scribe):
+    scribe.add("run.started", facts={"run_id": "run_a", "tool_calls_recorded": False})
+    scribe.session()
+    scribe.turn("go")
+    scribe.stop()
+    scribe.add("run.completed", facts={"run_id": "run_a", "outcome": "succeeded"}, files_changed=["a"])
+    assert "✓ calls not recorded" in scribe.harn("show")
+    assert (told(scribe)["calls_unknown"], told(scribe)["files_changed"]) == (True, ["a"])
+
+
 LINES = st.lists(st.sampled_from(["a", "b", "", "-- sql", "++ c", "@@ -1 +1 @@", "x\r"]), max_size=8)
 
 
@@ -220,3 +237,30 @@ def test_diffs_are_counted_by_their_hunks(old, new, noise):
     same = sum(block.size for block in difflib.SequenceMatcher(None, old, new).get_matching_blocks())
     assert diff_size(diff * 2) == (2 * (len(new) - same), 2 * (len(old) - same))
     assert diff_lines(noise)
+
+
+IDS = st.sampled_from([None, "x", "y"])
+EVENTS = st.tuples(
+    st.sampled_from(get_args(EventType)), st.sampled_from(["ses_a", "ses_kid"]), IDS, IDS, st.integers(0, 9)
+)
+
+
+@settings(max_examples=30)
+@given(st.lists(EVENTS, min_size=1, max_size=40))
+def test_events_in_any_order_lose_no_call_and_no_money(events):
+    facts = {"run_id": "r", "tool": "t", "outcome": "failed", "child_session_id": "ses_kid"}
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(SCHEMA)
+        add = "INSERT INTO sessions (id, parent, root, started, updated) VALUES (?, ?, 'ses_a', 0, 0)"
+        db.executemany(add, [("ses_a", None), ("ses_kid", "ses_a")])
+        add = "INSERT INTO events (type, session, turn, call, time, adapter, provenance, facts, hash) VALUES"
+        for *event, time in [("session.started", "ses_a", None, None, 5), *events]:
+            paid = event[0] in ("usage.observed", "context.compacted")
+            stored = json.dumps(facts | {"cost_usd": 1 if paid else None}, separators=(",", ":"))
+            db.execute(f"{add} (?, ?, ?, ?, ?, 'a', 'live', ?, x'00')", (*event, time * 1000, stored))
+        story = tell(db, "ses_a")
+        assert report.render(db, [story], "project", False)
+    kinds = Counter(event[0] for event in events)
+    assert story.totals.known_cost == kinds["usage.observed"] + kinds["context.compacted"]
+    assert story.totals.calls >= max(kinds["tool.requested"], kinds["tool.completed"])
+    assert all(step.start <= step.end for step in story.walk())
