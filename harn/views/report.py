@@ -3,11 +3,12 @@
 import re
 from base64 import b64encode
 from collections.abc import Sequence
+from functools import cache
 from hashlib import sha256
 from sqlite3 import Connection
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 from msgspec import json
 
@@ -48,6 +49,27 @@ def choose(db: Connection, names: Sequence[str], since: int | None, outputs: boo
 
 
 def render(db: Connection, stories: list[Step], project: str, outputs: bool) -> str:
+    style, script = ((_FOLDER / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    # A subagent may be here both by itself and under its parent, and counts once.
+    steps = list({(s.kind, s.seq, s.start): s for story in stories for s in story.walk()}.values())
+    return _page().render(
+        stories=stories,
+        overview=report_charts.overview(steps),
+        unfolded=len(steps) <= _OPEN_STEPS,
+        project=project,
+        outputs=outputs,
+        head=head_of(db),
+        made=now(),
+        version=__version__,
+        style=Markup(style),
+        script=Markup(script),
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:;"
+        " base-uri 'none'; form-action 'none'",
+    )
+
+
+@cache
+def _page() -> Template:
     environment = Environment(
         loader=FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -63,23 +85,7 @@ def render(db: Connection, stories: list[Step], project: str, outputs: bool) -> 
         "marks": MARKS,
         "arguments": _arguments,
     }
-    style, script = ((_FOLDER / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    # A subagent may be here both by itself and under its parent, and counts once.
-    steps = list({(s.kind, s.seq, s.start): s for story in stories for s in story.walk()}.values())
-    return environment.get_template("page.html.j2").render(
-        stories=stories,
-        overview=report_charts.overview(steps),
-        unfolded=len(steps) <= _OPEN_STEPS,
-        project=project,
-        outputs=outputs,
-        head=head_of(db),
-        made=now(),
-        version=__version__,
-        style=Markup(style),
-        script=Markup(script),
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:;"
-        " base-uri 'none'; form-action 'none'",
-    )
+    return environment.get_template("page.html.j2")
 
 
 def _check_size(calls: float) -> None:

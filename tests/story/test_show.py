@@ -7,13 +7,14 @@ from contextlib import closing
 from typing import get_args
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from harn.core.errors import UsageError
 from harn.core.events import EventType
 from harn.ledger.schema import SCHEMA
 from harn.views import report
+from harn.views.otlp_spans import finished_spans
 from harn.views.story import tell
 from harn.views.story_words import diff_lines, diff_size
 from tests.story.scene import OUTPUT, PROMPT
@@ -245,7 +246,6 @@ EVENTS = st.tuples(
 )
 
 
-@settings(max_examples=30)
 @given(st.lists(EVENTS, min_size=1, max_size=40))
 def test_events_in_any_order_lose_no_call_and_no_money(events):
     facts = {"run_id": "r", "tool": "t", "outcome": "failed", "child_session_id": "ses_kid"}
@@ -263,4 +263,6 @@ def test_events_in_any_order_lose_no_call_and_no_money(events):
     kinds = Counter(event[0] for event in events)
     assert story.totals.known_cost == kinds["usage.observed"] + kinds["context.compacted"]
     assert story.totals.calls >= max(kinds["tool.requested"], kinds["tool.completed"])
+    spans = [span.span_id for span in finished_spans(story, 0, content=True)]
+    assert len(spans) == len(set(spans))
     assert all(step.start <= step.end for step in story.walk())
