@@ -81,7 +81,7 @@ class Watch:
         self.cancel = cancel
         self._request = request
         self._started = time.monotonic()
-        self._output = 0
+        self._streamed = self._said = 0
         self._retries: dict[str | None, Failure] = {}
 
     @property
@@ -104,10 +104,8 @@ class Watch:
             raise RunError(Failure("timeout", late, "Raise --timeout, or go on with --resume."))
 
     def output(self, line: bytes) -> None:
-        self._output += len(line)
-        if self._output > (limit := self._request.output_limit):
-            fix = "Ask for a shorter answer." if self._request.sealed else "Raise --max-output."
-            raise RunError(Failure("output_limit", f"The agent's output passed {count(limit, 'byte')}", fix))
+        self._streamed += len(line)
+        self._hold_output(self._streamed)
         if len(line) >= MAX_LINE_BYTES:
             problem = f"One message of the agent's passed {MAX_LINE_BYTES >> 20} MiB"
             raise RunError(Failure("output_limit", problem, "Have it write to a file instead."))
@@ -139,6 +137,9 @@ class Watch:
                 problem = f"The run turned to {event.model}, which has no price, so --max-cost cannot hold"
                 raise RunError(Failure("budget", problem, "Give that model a cost in the agent's config."))
             self.hold(going_on=False)
+        elif isinstance(event, run.Text):  # The stream leaves out subagents, and can lose its end.
+            self._said += len(event.text.encode())
+            self._hold_output(self._said)
         elif isinstance(event, run.StepEnded):
             self.hold(going_on=not (event.last and event.session_id == self.session_id))
 
@@ -152,3 +153,8 @@ class Watch:
         if steps is not None and len(self.tally.steps) + going_on > steps:
             problem = f"The run reached its limit of {count(steps, 'step')}"
             raise RunError(Failure("budget", problem, "Raise --max-steps, or go on with --resume."))
+
+    def _hold_output(self, size: int) -> None:
+        if size > (limit := self._request.output_limit):
+            fix = "Ask for a shorter answer." if self._request.sealed else "Raise --max-output."
+            raise RunError(Failure("output_limit", f"The agent's output passed {count(limit, 'byte')}", fix))

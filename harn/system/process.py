@@ -1,12 +1,16 @@
 """A child process that is fed and read without blocking its owner, and ended with all that it started."""
 
+import io
+import os
 import secrets
 import subprocess
+import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import IO, Protocol, cast
+from typing import IO, Any, Protocol, cast
 
 import psutil
 
@@ -30,20 +34,45 @@ def in_background(work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
+class _Growing(io.RawIOBase):
+    """A file that ends when the process that writes it does."""
+
+    def __init__(self, file: IO[bytes], writer: "subprocess.Popen[bytes]") -> None:
+        self._file, self._writer, self._position = file, writer, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            ended = self._writer.poll() is not None
+            if (size := os.preadv(self._file.fileno(), [buffer], self._position)) or ended:
+                self._position += size
+                return size
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
 class Child:
     """It has a session of its own, so that Ctrl-C reaches only its owner, who stops things in order."""
 
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str, spool: bool = False) -> None:
+        """JavaScript that exits drops what a full pipe has not taken. A `spool` file loses nothing."""
         pipe = subprocess.PIPE
+        file = tempfile.TemporaryFile(buffering=0) if spool else None  # noqa: SIM115
         self.process = subprocess.Popen(
             argv,
             cwd=cwd,
             env={**env, "PWD": cwd},
             stdin=pipe,
-            stdout=pipe,
+            stdout=file or pipe,
             stderr=pipe,
             start_new_session=True,
         )
+        self._stdout = io.BufferedReader(_Growing(file, self.process)) if file else self.process.stdout
         self._stdin = cast(IO[bytes], self.process.stdin)
         self._complaints: deque[bytes] = deque(maxlen=20)
         self._listener = in_background(self._listen)
@@ -53,7 +82,7 @@ class Child:
 
         def pump() -> None:
             try:
-                with cast(IO[bytes], self.process.stdout) as stdout:
+                with cast(IO[bytes], self._stdout) as stdout:
                     for line in lines(stdout):
                         on_line(line)
             finally:

@@ -1,5 +1,6 @@
 """The same scenarios, with the same results, on each version of the real host."""
 
+import json
 import threading
 
 import pytest
@@ -111,7 +112,9 @@ def is_cancelled_in_a_shell(box, model, spawn):
 @on(V1)
 def test_v1_from_the_command_line_in_a_project_that_is_not_wired(box, model):
     stray = shell(box, "nohup sleep 302 >/dev/null 2>&1 &")
-    result = run(box, model.script("Go", stray, Reply("Half", finish="length")))
+    result = run(box, model.script("Go", stray, Reply("Half", finish="length")), "--transcript", "raw")
+    lines = [json.loads(line)["type"] for line in (box.root / "raw").read_text().splitlines()]
+    assert lines == ["step_start", "tool_use", "step_finish", "step_start", "text", "step_finish"]
     # V1 does not go on after `length`, as V2 does.
     assert (result["error_class"], result["text"]) == ("incomplete", "Half")
     assert box.processes() == []

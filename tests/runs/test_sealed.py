@@ -11,7 +11,7 @@ from harn.adapters.opencode.driver import Message
 from harn.adapters.opencode.sealed import mismatch
 from harn.runs import scripted
 from harn.runs.scripted import Reply
-from tests.support.running import STEP, host_rows, prompts, recorded, request, run, wrap_host
+from tests.support.running import STEP, host_rows, one_host, prompts, recorded, request, run, wrap_host
 from tests.support.sandbox import LATEST, OLDER, V1, on
 
 SKILL = "---\nname: planted\ndescription: MARKER skill\n---\nMARKER\n"
@@ -85,8 +85,16 @@ def test_nothing_but_the_prompt_reaches_the_model(box, model, keys):
 @on(LATEST, V1)
 def test_a_login_works_and_an_error_is_neither_retried_nor_quoted(box, model, keys):
     configure(box, lambda provider: provider["options"].pop("apiKey"))
-    box.write(box.home / ".local/share/opencode/auth.json", '{"scripted": {"type": "api", "key": "stored"}}')
-    box.run(box.binary, "auth", "list", *(() if box.version == V1 else ("--standalone",)))
+    if box.version == V1:
+        box.write(
+            box.home / ".local/share/opencode/auth.json", '{"scripted": {"type": "api", "key": "stored"}}'
+        )
+    else:
+        with one_host(box) as spawn:
+            driver = spawn.connection.server.driver(str(box.home), lambda: None)
+            driver.models()
+            here = {"location[directory]": driver.directory}
+            driver.api.call("POST", "/api/integration/scripted/connect/key", {"key": "stored"}, here)
     done = box.harn(
         "run", model.script("Go", Reply("PRIVATE body", status=500)), "--sealed", "--json", code=1
     )

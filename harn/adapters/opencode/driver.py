@@ -71,6 +71,14 @@ class Driver(ABC):
             tree += self.children(session.id)
         return {session.id: session.total for session in tree}
 
+    def echo(self, event: dict[str, Any], session_id: str) -> bytes | None:
+        """The stream's line for a bus event, on a host whose client cannot be relied on to print it."""
+        return None
+
+    def echoed(self, line: bytes) -> bool:
+        """Whether `echo` gives this line of the client's too."""
+        return False
+
     def taken_over(self, session_id: str, since: int) -> bool:
         """Whether another server has resumed a session since that time, as if this one had died."""
         return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harn.adapters.opencode import sealed
@@ -31,7 +31,7 @@ def plan(request: SpawnRequest) -> dict[str, Any]:
     host = find_host(request.env)
     kind = DRIVERS[host.generation]
     flags = kind.run_flags("URL", request.named_model)
-    run = run_argv(host.binary, flags, "SESSION", request, request.files)
+    run = run_argv(host.binary, flags, "SESSION", request)
     return {
         "host": host.binary,
         "host_version": host.version,
@@ -89,15 +89,9 @@ class Conversation:
         return self.opened.session.title
 
     def turn(self, prompt: str, watcher: Watcher) -> Turn:
-        server, seal, request = self.connection.server, self.connection.seal, self.request
-        flags = self.driver.run_flags(server.api.url, request.named_model)
-        argv = run_argv(
-            server.host.binary, flags, self.session_id, request, () if self.prompts else request.files
-        )
+        server, seal = self.connection.server, self.connection.seal
+        request = replace(self.request, files=()) if self.prompts else self.request
         self.prompts.append(prompt)
-        if seal is None:
-            return spawn_opencode(server, self.driver, self.opened, argv, prompt, watcher)[0]
-        turn, stream = spawn_opencode(
-            server, self.driver, self.opened, argv, prompt, sealed.Discreet(watcher)
-        )
-        return seal.attest(self.driver, self.session_id, self.prompts, turn, stream.answer)
+        watcher = sealed.Discreet(watcher) if seal else watcher
+        turn, stream = spawn_opencode(server, self.driver, self.opened, request, prompt, watcher)
+        return seal.attest(self.driver, self.session_id, self.prompts, turn, stream.answer) if seal else turn

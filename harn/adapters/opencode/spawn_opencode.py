@@ -1,6 +1,7 @@
 """One turn: stream `opencode run --format json`, follow the bus, and settle against the server's record."""
 
 import queue
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -16,12 +17,13 @@ from harn.adapters.opencode.stream import Stream
 from harn.adapters.running import Heed, Turn, Watcher
 from harn.core import run_events
 from harn.core.events import now
-from harn.core.request import SpawnRequest, StrPath
+from harn.core.request import SpawnRequest
 from harn.core.result import Failure, RunError
 from harn.system.process import Child, in_background
 
 _STOP_SECONDS = 1.0
 _SETTLE_SECONDS = 30
+_BUS_SECONDS = 2  # How long after the client's exit the bus has to announce the end of the turn.
 _LAG_SECONDS = 0.25  # How long the bus may be silent before it is taken to have caught up.
 
 
@@ -30,13 +32,11 @@ class _Ended(Enum):
     BUS = 2
 
 
-def run_argv(
-    binary: str, flags: Sequence[str], session_id: str, request: SpawnRequest, files: Sequence[StrPath]
-) -> list[str]:
+def run_argv(binary: str, flags: Sequence[str], session_id: str, request: SpawnRequest) -> list[str]:
     """The prompt is not here: in argv it would be mangled, logged, and shown to every user."""
     argv = [binary, "run", "--format=json", *flags, f"--session={session_id}"]
     argv += [f"--agent={request.agent}"] if request.agent else []
-    return argv + [f"--file={file}" for file in files] + (["--auto"] if request.auto else [])
+    return argv + [f"--file={file}" for file in request.files] + (["--auto"] if request.auto else [])
 
 
 def within(seconds: float) -> Heed:
@@ -51,14 +51,17 @@ def within(seconds: float) -> Heed:
 
 
 def spawn_opencode(
-    server: Server, driver: Driver, opened: Opened, argv: list[str], prompt: str, watcher: Watcher
+    server: Server, driver: Driver, opened: Opened, request: SpawnRequest, prompt: str, watcher: Watcher
 ) -> tuple[Turn, Stream]:
     root = opened.session.id
+    argv = run_argv(server.host.binary, driver.run_flags(server.api.url, request.named_model), root, request)
+    # The stream is not redacted, so it goes by way of a file only where every byte of it matters.
+    spool = request.sealed or request.transcript is not None
     totals = driver.totals(root)
     before = next((message.id for message in driver.messages(root, page=1)), None)
     text, spent, taken_over, began = None, None, False, now()
     with closing(_Follower(driver, opened, list(totals), watcher)) as follower:
-        with follower.client(Child(argv, server.client_env(), driver.directory), prompt):
+        with follower.client(Child(argv, server.client_env(), driver.directory, spool), prompt):
             problem = follower.follow()
             if problem is None:
                 # Read it now: stopping a background subagent would wake its parent.
@@ -68,9 +71,10 @@ def spawn_opencode(
             brief = driver.heeding(within(_STOP_SECONDS) if follower.stopped else within(_SETTLE_SECONDS))
             spent = settle.spent(totals, brief.totals(root))
             taken_over = brief.taken_over(root, began)
-            if follower.stopped:
-                text = settle.answer(brief.messages(root), before, None)[0]
-        return Turn(text, problem or follower.stopped, spent, taken_over), follower.stream
+            if follower.stopped and follower.stopped.error_class != "output_limit":
+                said, unfinished = settle.answer(brief.messages(root), before, None)
+                text = None if unfinished else said
+        return Turn(text, follower.stopped or problem, spent, taken_over), follower.stream
 
 
 class _Follower:
@@ -81,11 +85,12 @@ class _Follower:
         self.stopped: Failure | None = None
         self._driver, self._root, self._watcher = driver, opened.session.id, watcher
         self._translator = driver.translator(tree, driver.directory, opened.priced)
-        self._inbox: queue.Queue[dict[str, Any] | RunError | _Ended] = queue.Queue(maxsize=256)
+        self._inbox: queue.Queue[dict[str, Any] | RunError | _Ended] = queue.Queue(maxsize=16)
         self._ended: set[_Ended] = set()
         self._working = {self._root}
         self._ending: run_events.TurnEnded | None = None
         self._closed = self._deaf = False
+        self._one_at_a_time = threading.Lock()
         self._bus = driver.subscribe()
         in_background(self._listen)
 
@@ -97,7 +102,7 @@ class _Follower:
     def client(self, child: Child, prompt: str) -> Iterator[None]:
         """Whatever ends the block, KeyboardInterrupt too, nothing is working after it."""
         self._child = child
-        reader = child.read(self._line, lambda: self._post(_Ended.CLIENT))
+        reader = child.read(self._printed, lambda: self._post(_Ended.CLIENT))
         child.send(prompt.encode())
         try:
             yield
@@ -112,13 +117,10 @@ class _Follower:
     def follow(self) -> Failure | None:
         """Wait for the turn to end. Returns the reason if it has to be stopped instead."""
         while not (self.stopped or self._ended):
-            self._take(0.05)
-            try:
-                self._watcher.heed()
-            except RunError as error:
-                self.stopped = self.stopped or error.failure
-        while not (self.stopped or self._ending or _Ended.BUS in self._ended) and self._take(_LAG_SECONDS):
-            pass
+            self._wait()
+        lag = time.monotonic() + _BUS_SECONDS
+        while not (self.stopped or self._ending or _Ended.BUS in self._ended) and time.monotonic() < lag:
+            self._wait()
         if _Ended.BUS in self._ended and not self.stopped:
             self.stopped = failure("host_error", "OpenCode's server went away during the run")
         return self.stopped
@@ -153,6 +155,13 @@ class _Follower:
             if not self._take(_LAG_SECONDS if self._working else 0):
                 return
 
+    def _wait(self) -> None:
+        self._take(0.05)
+        try:
+            self._watcher.heed()
+        except RunError as error:
+            self.stopped = self.stopped or error.failure
+
     def _take(self, seconds: float) -> bool:
         try:
             item = self._inbox.get(timeout=seconds)
@@ -179,18 +188,24 @@ class _Follower:
         except RunError as error:
             self.stopped = self.stopped or error.failure
 
+    def _printed(self, line: bytes) -> None:
+        if not self._driver.echoed(line):
+            self._line(line)
+
     def _line(self, line: bytes) -> None:
-        if self._deaf:
-            return
         try:
-            self._watcher.output(line)
-            self.stream.feed(line)
+            with self._one_at_a_time:
+                if not self._deaf:
+                    self._watcher.output(line)
+                    self.stream.feed(line)
         except RunError as error:
             self._deaf = True
             self._post(error)
 
     def _listen(self) -> None:
         for event in self._bus:
+            if line := self._driver.echo(event, self._root):
+                self._line(line)
             if not str(event.get("type")).endswith(".delta"):
                 self._post(event)
         self._post(_Ended.BUS)

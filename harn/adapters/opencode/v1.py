@@ -6,11 +6,13 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import psutil
+from msgspec.json import encode
 
 from harn.adapters.opencode.api import Subscription
 from harn.adapters.opencode.bus import Fields, V1Translator, model_of, tokens_of
 from harn.adapters.opencode.driver import Agent, Driver, Message, Model, Rule, SessionInfo, text_of
 from harn.adapters.opencode.failures import classify
+from harn.core.events import now
 from harn.core.usage import Total
 from harn.system import children
 
@@ -18,6 +20,7 @@ from harn.system import children
 _LIFELINE = 'exec 3<&0; (read _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 # `opencode run` gives these to the sessions that it creates, and would wait for ever without them.
 _UNATTENDED = [Rule(action, "*", "deny") for action in ("question", "plan_enter", "plan_exit")]
+_LINES = {"step-start": "step_start", "text": "text", "tool": "tool_use", "step-finish": "step_finish"}
 
 
 class V1(Driver):
@@ -34,6 +37,23 @@ class V1(Driver):
         name, _, variant = (model or "").partition("#")
         chosen = {"attach": url, "username": "opencode", "model": name, "variant": variant}
         return [f"--{flag}={value}" for flag, value in chosen.items() if value]
+
+    def echo(self, event: Fields, session_id: str) -> bytes | None:
+        """An attached V1 client exits without waiting for the last events, which can be all of them."""
+        match event:
+            case {"type": "message.part.updated", "properties": {"part": part}} if (
+                part["sessionID"] == session_id
+            ):
+                ended = (part.get("state") or part).get("time", {}).get("end")
+                if (kind := _LINES.get(part["type"])) and (ended or kind.startswith("step")):
+                    return (
+                        encode({"type": kind, "timestamp": now(), "sessionID": session_id, "part": part})
+                        + b"\n"
+                    )
+        return None
+
+    def echoed(self, line: bytes) -> bool:
+        return line.startswith(tuple(f'{{"type":"{kind}"'.encode() for kind in _LINES.values()))
 
     def pid(self, started: int) -> int:
         port = urlsplit(self.api.url).port
