@@ -8,7 +8,7 @@ from importlib import import_module
 
 from bench.figures import show
 
-PARTS = ("hooks", "recorder", "commands", "runs", "sessions", "redaction", "faults")
+PARTS = ("hooks", "recorder", "guard", "commands", "runs", "sessions", "redaction", "faults")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

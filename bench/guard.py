@@ -1,9 +1,11 @@
-"""Time the guard's decision with 100 rules, on everyday commands. Run: python -m bench.guard"""
+"""Time the guard's decision with 100 rules, on everyday commands."""
 
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from bench.figures import Figure, main, percentile
 from harn.core.action import Action
 from harn.core.config import DEFAULT_RULES, Rule
 from harn.core.policy import Policy
@@ -19,7 +21,7 @@ HUGE = {
 }
 
 
-def main() -> None:
+def measure(quick: bool) -> Iterator[Figure]:
     extra = (
         Rule(f"r{n}", "deny", command=f"git sub{n}", flags=("-x",))
         if n % 2
@@ -36,14 +38,14 @@ def main() -> None:
         return time.perf_counter() - started, verdict.decision
 
     commands = (ROOT / "tests/guard/everyday.txt").read_text().splitlines()[1:]
-    rounds = [[timed(command)[0] * 1e6 for command in commands] for _ in range(11)]
+    rounds = [[timed(command)[0] * 1e6 for command in commands] for _ in range(3 if quick else 11)]
     times = sorted(micros for timings in rounds[1:] for micros in timings)  # The first loads the grammar.
-    median, slow = times[len(times) // 2], times[-len(times) // 100]
-    print(f"{len(commands)} commands: p50 {median:.0f} µs, p99 {slow:.0f} µs")
+    yield Figure("a decision under 100 rules, p50", percentile(times, 50), "µs")
+    yield Figure("a decision under 100 rules, p99", percentile(times, 99), "µs")
     for title, command in HUGE.items():
         seconds, decision = timed(command)
-        print(f"{title}: {decision} in {seconds * 1000:.0f} ms")
+        yield Figure(f"{title}: {decision}", seconds * 1000, "ms", 100)
 
 
 if __name__ == "__main__":
-    main()
+    main(measure)

@@ -51,6 +51,12 @@ def token(rng: random.Random) -> str:
 # In a form, <P> is a password and <T> a token.
 FORMS = {
     "commands": (
+        *("fly secrets set SENTRY_AUTH_TOKEN=<T>", "ngrok config add-authtoken <T>", "7z a -p<P> a.7z a"),
+        *("doctl auth init -t <T>", "cqlsh -u app -p <P>", "influx write --token '<T>' -b a"),
+        *("dotnet nuget push a.nupkg -k <T>", "net use Z: //host/a /user:ann /password:<P>"),
+        *("RESTIC_PASSWORD=<P> restic snapshots", "ansible-playbook -e vault_pass=<P> a.yml"),
+        *("echo 'ann:<P>' | chpasswd", "gem push a.gem --key <T>", "export CF_API_KEY=<T> && make"),
+        *("git config http.extraHeader 'Authorization: Basic <T>'", "rabbitmqctl add_user app <P>"),
         *("heroku config:set MAILGUN_API_KEY=<T> -a shop", "wget --http-password=<P> example.com"),
         *("keytool -list -storepass <P>", "zip -P <P> a.zip a"),
         *("smbclient //host/share -U ann%<P>", "http -a ann:<P> example.com"),
@@ -73,6 +79,11 @@ FORMS = {
         *('$env:API_TOKEN = "<T>"', "curl -d 'user=ann&password=<P>' example.com"),
     ),
     "configs": (
+        *("smtp_auth_password: '<P>'", "[mail]\nsmtp_pass = <P>", "RELEASE_STORE_PASSWORD=<P>"),
+        *("stringData:\n  db-password: <P>", "storage.azure.account_key: <T>", '"refresh_token":"<T>"'),
+        *('<property name="password" value="<P>"/>', "license_key: <T>"),
+        *("sasl.jaas.config=Plain required username='a' password='<P>';", '"Pwd": "<P>"'),
+        *("proxy_set_header X-Api-Key <T>;", "DD_APP_KEY: <T>"),
         *('resource "db" "a" {\n  master_password = "<P>"\n}', "ansible_become_pass: <P>"),
         *("relay_passwd = <P>", "  - MYSQL_ROOT_PASSWORD=<P>"),
         *('psk="<P>"', "github.com:\n    oauth_token: <T>"),
@@ -88,6 +99,9 @@ FORMS = {
         *('<add key="ApiKey" value="<T>" />', "client-key-data: <T>", "DB_PASS=<P>\r\n"),
     ),
     "code": (
+        *('val clientSecret = "<T>"', "$db = new PDO($dsn, 'ann', '<P>');", "stripe.api_key = '<T>'"),
+        *('client = OpenAI(api_key="<T>")', 'config.setPassword("<P>");', "jwt.sign(user, '<T>')"),
+        *(":password => '<P>',", 'const char *token = "<T>";', "INFO login user=ann pass=<P> ok"),
         *('private static final String SIGNING_KEY = "<T>";', "smtp.login('ann', '<P>')"),
         *('req.Header.Set("X-Auth-Token", "<T>")', "requests.get(url, auth=('ann', '<P>'))"),
         *("new Client({ accessToken: `<T>` })", 'config :app, secret_key_base: "<T>"'),
@@ -97,6 +111,8 @@ FORMS = {
         *('apiKey := "<T>"', 'os.getenv("JWT_SECRET", "<T>")', "Use this token: <T> for staging."),
     ),
     "headers": (
+        *("api-key: <T>", "X-Shopify-Access-Token: <T>", "X-Amz-Security-Token: <T>"),
+        *("Authorization: OAuth <T>", "headers: { 'x-functions-key': '<T>' }", "DD-API-KEY: <T>"),
         *("Ocp-Apim-Subscription-Key: <T>", "x-goog-api-key: <T>"),
         *("X-Vault-Token: <T>", "Authorization: SSWS <T>"),
         *("[('authorization', 'Bearer <T>')]", "X-CSRFToken: <T>"),
@@ -105,6 +121,9 @@ FORMS = {
         *("< Set-Cookie: session=<T>; HttpOnly", "Proxy-Authorization: <T>", "curl -b 'id=<T>' example.com"),
     ),
     "URLs": (
+        *("smtp://ann%40example.com:<P>@mail:587", "https://x-access-token:<T>@example.com/a.git"),
+        *("https://example.com/api/run?code=<T>", "wss://example.com/v3/<T>"),
+        *("sqlserver://db;user=sa;pwd=<P>", "https://example.com/feed?private_token=<T>"),
         *("mongodb+srv://app:<P>@cluster.example.com/db", "amqps://app:<P>@mq/vhost"),
         *("https://example.com/cb#id_token=<T>&state=1", "app:<P>@tcp(db:3306)/shop"),
         "https://example.com/oauth?client_secret=<T>",
@@ -114,6 +133,7 @@ FORMS = {
         "https://example.com/o?X-Amz-Signature=<T>",
     ),
     "little clue": (
+        *("password <P>", "| password | <P> |"),
         "db:5432:shop:app:<P>",
         "user,password\nann,<P>",
         "The admin password is <P>",
@@ -125,6 +145,9 @@ FORMS = {
 }
 # A prefix, the alphabet of the rest, and its length.
 VENDORS = (
+    *(("gho_", ALNUM, 36), ("xoxp-", ALNUM + "-", 60), ("pul-", HEX, 40), ("dp.pt.", ALNUM, 43)),
+    *(("rubygems_", HEX, 48), ("nvapi-", URL_SAFE, 64), ("pscale_tkn_", URL_SAFE, 43), ("re_", ALNUM, 33)),
+    *(("ATATT3x", URL_SAFE, 180), ("glsa_", ALNUM, 41)),
     *(("ghs_", ALNUM, 36), ("rk_test_", ALNUM, 24), ("shpat_", HEX, 32), ("sq0atp-", URL_SAFE, 22)),
     *(("key-", HEX, 32), ("PMAK-", HEX, 58), ("tskey-auth-", ALNUM, 40), ("figd_", URL_SAFE, 40)),
     *(("NRAK-", string.ascii_uppercase + string.digits, 27), ("secret_", ALNUM, 43)),

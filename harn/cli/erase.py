@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from harn.adapters.registry import ADAPTERS
+from harn.cli.asking import complete_session
 from harn.cli.erasing import remove, yes_option
 from harn.core.errors import HarnError, UsageError
 from harn.core.past import PastSession
@@ -22,7 +23,7 @@ _LONGEST = 64 * 1024
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=complete_session)
 @click.option("--matching", metavar="TEXT", help="Erase every event that holds this text. - reads stdin.")
 @yes_option
 def command(session: str | None, matching: str | None, yes: bool) -> None:

@@ -10,10 +10,9 @@ from typing import IO
 
 import click
 
+from harn.cli.asking import session_option, since_option
 from harn.core.errors import UsageError
-from harn.core.events import now
 from harn.core.text import count
-from harn.core.when import parse_when
 from harn.ledger.exported import Export
 from harn.ledger.queries import resolve_session, tree
 from harn.ledger.store import reading
@@ -29,8 +28,8 @@ _PROGRESS_STEP = 1000
     "--format", "form", type=click.Choice(["jsonl", "csv", "otlp"], case_sensitive=False), default="jsonl"
 )
 @click.option("--output", "-o", metavar="FILE", type=click.Path(dir_okay=False), help="Instead of stdout.")
-@click.option("--session", metavar="SESSION", help="Only this session and its subagents.")
-@click.option("--since", metavar="WHEN", help="Only events since then: 2027-01-02, yesterday, 2h.")
+@session_option
+@since_option
 @click.option(
     "--endpoint", metavar="URL", help="OTLP: where to send, instead of OTEL_EXPORTER_OTLP_ENDPOINT."
 )
@@ -41,7 +40,7 @@ def command(
     form: str,
     output: str | None,
     session: str | None,
-    since: str | None,
+    since: int | None,
     endpoint: str | None,
     content: bool,
     follow: bool,
@@ -59,8 +58,7 @@ def command(
         export_otlp(project, endpoint, content, follow, restart)
     else:
         _refuse(form, "otlp", endpoint=endpoint, content=content, follow=follow, restart=restart)
-        start = None if since is None else parse_when(since, now())
-        _write(project, form, None if output in (None, "-") else Path(output), session, start)
+        _write(project, form, None if output in (None, "-") else Path(output), session, since)
 
 
 def _refuse(form: str, other: str, **options: object) -> None:

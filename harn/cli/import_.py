@@ -6,28 +6,27 @@ import click
 from msgspec.structs import asdict
 
 from harn.adapters.base import Adapter
+from harn.cli.asking import since_option
 from harn.cli.options import adapter_option, json_option, print_json
-from harn.core.events import now
 from harn.core.text import count, printable
-from harn.core.when import parse_when
 from harn.ledger.backfill import Tally, backfill
 from harn.system.project import find_project
 from harn.views.terminal import mark, progress
 
 
 @click.command()
-@click.option("--since", metavar="WHEN", help="Only sessions active since then: 2027-01-02, yesterday, 7d.")
+@since_option
 @click.option("--dry-run", is_flag=True, help="Say what would be imported, and write nothing.")
 @adapter_option
 @json_option
-def command(since: str | None, dry_run: bool, adapter: Adapter, as_json: bool) -> None:
+def command(since: int | None, dry_run: bool, adapter: Adapter, as_json: bool) -> None:
     """Record this project's past sessions from the agent's own history, which is only read.
 
     It adds only what the ledger lacks, so it is safe to repeat, and it fills gaps in live recording.
     """
-    project, start = find_project(), 0 if since is None else parse_when(since, now())
+    project = find_project()
     with (
-        adapter.history().sessions(project, os.environ, start) as sessions,
+        adapter.history().sessions(project, os.environ, since or 0) as sessions,
         progress("Importing", len(sessions)) as advance,
     ):
         tally = backfill(project, adapter.profile.id, sessions, dry_run, advance)

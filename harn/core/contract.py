@@ -194,6 +194,27 @@ class LedgerGap(Payload):
     lost_hash: str | None = None
 
 
+class LedgerErased(Payload):
+    reason: Literal["session", "matching", "prune"]
+    events: int
+    ranges: list[tuple[int, int]]
+    """The first and last seq of each stretch whose content is gone."""
+    sessions: list[str] = []
+    before: int | None = None
+    files: list[str] = []
+
+
+class Damage(BaseModel):
+    kind: str
+    seq: int
+    last: int
+    mark: str
+
+
+class LedgerAcknowledged(Payload):
+    damage: list[Damage]
+
+
 class Diagnostic(Payload):
     code: str
     message: str
@@ -222,8 +243,8 @@ PAYLOADS: dict[EventType, type[Payload]] = {
     "run.completed": RunCompleted,
     "ledger.epoch": LedgerEpoch,
     "ledger.gap": LedgerGap,
-    "ledger.erased": Payload,
-    "ledger.acknowledged": Payload,
+    "ledger.erased": LedgerErased,
+    "ledger.acknowledged": LedgerAcknowledged,
     "diagnostic": Diagnostic,
 }
 

@@ -87,7 +87,7 @@ def hint_of(name: str) -> Hint:
         return Hint.NONE
     if last in _PASSWORDS:
         # Test runners print `PASS: name`, and shells keep the current folder in PWD.
-        return Hint.PASSWORD if kind or name.islower() else Hint.WEAK
+        return Hint.PASSWORD if kind or not name.isupper() else Hint.WEAK
     if last.endswith(_TOKEN_ENDINGS) or last in _TOKENS:
         return Hint.TOKEN
     if last == "key" and kind and (kind in _KEY_KINDS or name.isupper()):

@@ -3,6 +3,7 @@
 # A word's start, also after a line break that is spelled out inside a JSON string.
 START = r"(?:\b|\\[nrt])"
 _ARGUMENT = r"""(?:'([^'\n]+)'|\\?"([^"\\\n]+)|([^\s'"\\;|&-][^\s'"\\]*))"""
+_STRING = r"""\\?["']([^"'\\\n]+)\\?["']"""
 _USER = r"""[\\"']*[^\s:%'"]*"""
 _SAME_COMMAND = r"\b(?:[^\n|;&]|\\\n)*?\s"
 _KEY_LABEL = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?----"
@@ -23,12 +24,14 @@ _VENDORS = (
     r"[sr]k_(?:live|test)_[A-Za-z0-9]{10,}",
     r"sk-(?:ant|proj|or|svcacct|admin)-[\w-]{20,}",
     r"(?:whsec|npm|hf|gsk|r8|sbp|shpat|shpss|shpca|dckr_pat|lin_api|ntn|do[opr]_v1)_[A-Za-z0-9]{24,}[\w-]*",
+    r"re_[A-Za-z0-9]{32,}\b",
     r"(?:xai|pplx)-[A-Za-z0-9]{32,}",
     r"pypi-AgE[\w-]{20,}",
     r"SG\.[\w-]{16,}\.[\w-]{16,}",
     r"hv[sbr]\.[\w-]{24,}",
     r"(?:sq0atp-|sq0csp-|PMAK-|NRAK-|tskey-|figd_)[\w-]{20,}",
-    r"dapi[0-9a-f]{32}",
+    r"(?:dapi|pul-|rubygems_|shp[a-z]{2}_|pat[A-Za-z0-9]{14}\.)[0-9a-f]{32,}",
+    r"(?:dp\.(?:pt|st|sa|ct)\.|pscale_(?:tkn|pw|oauth)_|nvapi-|gl(?:sa|c)_|sntry[su]_|ATATT3)[\w.=-]{30,}",
     r"AGE-SECRET-KEY-1[A-Z0-9]{20,}",
     r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
     r"\d{8,10}:AA[\w-]{30,}",
@@ -57,7 +60,7 @@ KEY_TAIL = (
 PLACED = (
     r"""://[^\s/:@'"]*:([^\s/'"]+)@""",
     r"""(?i:authorization)[\\"'\]]*\s?[:=,] *[\\"'`]*"""
-    r"""(?:(?i:bearer|basic|token|bot|apikey)|[A-Z]{3,}) +"""
+    r"""(?:(?i:bearer|basic|token|bot|apikey|oauth|key|splunk)|[A-Z]{3,}) +"""
     r"""([^\s'"`\\,;]{4,})""",
     r"""(?i:cookie)[\\"']*: *[\\"']*([\w.-]+=[^\r\n'"\\]+)""",
     rf"""{START}curl{_SAME_COMMAND}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =]){_USER}:([^\s'"\\]+)""",
@@ -67,12 +70,19 @@ PLACED = (
     r"""\w:([^\s:'"]+)@(?:tcp|unix)\(""",
     r"""(?:login|[aA]uth ?=? ?)\(\\?["'][^"'\n]+["'], ?\\?["']([^"'\\\n]+)\\?["']\)""",
     rf"""{START}curl{_SAME_COMMAND}(?:-b|--cookie) [\\"']*([\w.-]+=[^\n'"\\]+)""",
-    rf"{START}(?:mysql\w*|mariadb[\w-]*){_SAME_COMMAND}-p{_ARGUMENT}",
-    rf"{START}(?:sshpass|(?:docker|podman|az|oc|registry) login|twine|mongo\w*)"
+    rf"{START}(?:mysql\w*|mariadb[\w-]*|7z[ar]?|(?:un)?rar){_SAME_COMMAND}-p{_ARGUMENT}",
+    rf"{START}(?:sshpass|(?:docker|podman|az|oc|registry) login|twine|mongo\w*|cqlsh|cypher-shell)"
     rf"{_SAME_COMMAND}-p ?{_ARGUMENT}",
     rf"{START}redis-cli{_SAME_COMMAND}-a {_ARGUMENT}",
     rf"{START}(?:sqlcmd|bcp|zip|unzip){_SAME_COMMAND}-P ?{_ARGUMENT}",
     rf"{START}ldap[a-z]+{_SAME_COMMAND}-w {_ARGUMENT}",
+    rf"{START}rabbitmqctl (?:add_user|change_password) \S+ {_ARGUMENT}",
+    r"""\w:([^\s'"|\\]+)[\\"']* ?\| ?(?:sudo )?chpasswd""",
+    rf"{START}gh secret set{_SAME_COMMAND}(?:-b|--body)[ =]{_ARGUMENT}",
+    rf"""(?:[sS]et_?|with_?|\.)(?i:password|secret|api_?key)\({_STRING}\)""",
+    rf"""(?:PDO|getConnection|mysqli(?:_connect)?)\([^,\n]+, ?[^,\n]+, ?{_STRING}""",
+    rf"""jwt\.(?:sign|verify|encode|decode)\([^\n;]*?, ?{_STRING}""",
+    r":(?:5432|\*):[\w*-]+:[\w-]+:([^\s:\\]{4,})",  # A line of .pgpass.
     rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",
     r"(?i:identified(?: with \w+)? by|(?:with|encrypted|login) password) '([^'\n]+)'",
     rf"{START}login \S+\s+password ([^\s\\]+)",
@@ -85,11 +95,13 @@ LIKELY = (
     r"://([\w-]{16,}):?@",
     rf"{START}((?:[a-z]+[_-])?(?:sk|key|secret|token|pat|api|live)[_-][\w-]{{20,}})",
     r"""(?i:password|secret|token|key) (?:is:? |to )?["'`]?([\w+/=-]{16,})""",
-    r"[?&]app_?id=(\w{16,})",
+    r"[?&](?:app_?id|code)=([\w+/=-]{16,})",
+    rf"{START}(?:doctl|nuget|vercel|snyk){_SAME_COMMAND}-[tk] ([\w+/=-]{{16,}})",
+    r"(?:wss?://[\w.-]+|\.(?:infura\.io|alchemy\.com))/(?:ws/)?v\d/([\w+/-]{20,})",
 )
 
 # A password in a sentence or after a bare keyword: it goes unless it is a plain word.
-SPOKEN = r"""(?i:\bpassword) (?:is:? |to )?["'`]?([^\s"'`\\]{6,})"""
+SPOKEN = r"""(?:\b|\\n)(?i:password) (?:is:? |to |\| +)?["'`]?([^\s"'`\\]{6,})"""
 
 # A long word shortly after a secret's name: it goes if it looks random and is no commit hash or UUID.
 NEARBY = r"""(?i:password|secret|token|api.?key)(?:\S* ){0,3}?\S*?[ "'`>]([\w+/-]{20,}=*)"""

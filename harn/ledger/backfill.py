@@ -1,6 +1,5 @@
 """Record what a host's history holds and the ledger lacks."""
 
-import fcntl
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -24,11 +23,14 @@ from harn.ledger.recorded import RecordedSession, Turn
 from harn.ledger.store import reading
 from harn.system.config import load_config
 from harn.system.owner import is_alive
-from harn.system.project import Project
+from harn.system.project import Project, alone
 
 _SIGNALS_AT_ONCE = 200
 # The part of a session's state that describes the turn at hand. An import keeps its own.
 _IN_FLIGHT = ("turn", "turn_started", "owner", "calls", "closed", "waits", "steps", "counted", "reported")
+
+# What is lacking is worked out outside the ledger's lock, so two imports would both add it.
+_BUSY = LedgerError("Another harn import is running in this project", "Let it finish.")
 
 
 class Tally(msgspec.Struct):
@@ -56,7 +58,7 @@ def backfill(
     tally, erased = Tally(found=len(sessions)), _Erasures()
     with ExitStack() as stack:
         if sessions and not dry_run:
-            stack.enter_context(_alone(project))
+            stack.enter_context(alone(project, "import", _BUSY))
         journals: dict[str, tuple[Journal, str]] = {}
         for past in sessions:
             if past.worktree not in journals:
@@ -74,20 +76,6 @@ def backfill(
                 tally.unreadable[past.start.session_id] = "Its events in the ledger are damaged"
             advance(1)
     return tally
-
-
-@contextmanager
-def _alone(project: Project) -> Iterator[None]:
-    """What is lacking is worked out outside the ledger's lock, so two imports would both add it."""
-    project.make_state_dir()
-    path = project.state_dir / "import.lock"
-    path.touch(mode=0o600)
-    with path.open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LedgerError("Another harn import is running in this project", "Let it finish.") from None
-        yield
 
 
 class _Session:

@@ -110,12 +110,19 @@ def _session_renamed(db: Connection, seq: int, event: Event) -> None:
     db.execute("UPDATE sessions SET title = ? WHERE id = ?", (event.content.get("title"), event.session))
 
 
+def _is_backfill(db: Connection, seq: int, event: Event) -> bool:
+    """Whether an imported turn is older than one that its session already has, whose outcome then stands."""
+    query = """SELECT 1 FROM events, sessions
+               WHERE seq = ? AND provenance = 'imported' AND id = ? AND outcome NOT NULL AND updated > ?"""
+    return db.execute(query, (seq, event.session, event.time)).fetchone() is not None
+
+
 def _turn_started(db: Connection, seq: int, event: Event) -> None:
     session, worktree = event.session, event.content.get("worktree")
     db.execute(
-        "UPDATE sessions SET turns = turns + 1, outcome = NULL, budget = NULL, updated = max(updated, ?)"
-        " WHERE id = ?",
-        (event.time, session),
+        "UPDATE sessions SET turns = turns + 1, outcome = iif(?3, outcome, NULL),"
+        " budget = iif(?3, budget, NULL), updated = max(updated, ?1) WHERE id = ?2",
+        (event.time, session, _is_backfill(db, seq, event)),
     )
     db.execute("REPLACE INTO turns VALUES (?, ?, ?, NULL, ?)", (seq, session, event.time, worktree))
     db.execute(
@@ -127,8 +134,8 @@ def _turn_started(db: Connection, seq: int, event: Event) -> None:
 
 def _turn_completed(db: Connection, seq: int, event: Event) -> None:
     db.execute(
-        "UPDATE sessions SET outcome = ?, updated = max(updated, ?) WHERE id = ?",
-        (event.facts["outcome"], event.time, event.session),
+        "UPDATE sessions SET outcome = iif(?4, outcome, ?1), updated = max(updated, ?2) WHERE id = ?3",
+        (event.facts["outcome"], event.time, event.session, _is_backfill(db, seq, event)),
     )
     db.execute(
         "UPDATE turns SET ended = max(started, ?) WHERE seq = (SELECT seq FROM open_turns WHERE session = ?)",

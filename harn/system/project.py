@@ -1,8 +1,13 @@
 """Where a project keeps its configuration and its ledger."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+
+from harn.core.errors import HarnError
 
 CONFIG = ".harn/config.yaml"
 _PLAIN_STATE = ".harn/state"
@@ -31,6 +36,18 @@ class Project(NamedTuple):
             self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             ignore.touch(mode=0o600)
             ignore.write_text("*\n")
+
+
+@contextmanager
+def alone(project: Project, job: str, refusal: HarnError) -> Iterator[None]:
+    """Keep any other process from doing the same job in this project meanwhile."""
+    project.make_state_dir()
+    with open(os.open(project.state_dir / f"{job}.lock", os.O_WRONLY | os.O_CREAT, 0o600), "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise refusal from None
+        yield
 
 
 def find_project(start: str | Path = ".") -> Project:

@@ -1,6 +1,5 @@
 """Send the ledger to an OpenTelemetry collector, from wherever the last export to it stopped."""
 
-import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +19,7 @@ from harn.ledger.anchor import contains, head_of
 from harn.ledger.chain import GENESIS, Head
 from harn.ledger.follow import follow as stretches
 from harn.ledger.store import reading
-from harn.system.project import Project
+from harn.system.project import Project, alone
 from harn.views.otlp_http import Collector
 from harn.views.otlp_spans import finished_spans
 from harn.views.step import Step
@@ -80,17 +79,10 @@ def export_otlp(project: Project, endpoint: str | None, content: bool, follow: b
 @contextmanager
 def _cursor_file(project: Project, collector: Collector) -> Iterator[Path]:
     """Where a destination's cursor is kept, with other exports to it kept out."""
-    project.make_state_dir()
-    name = sha256(str(collector.url.copy_with(userinfo=b"")).encode()).hexdigest()[:16]
-    path = project.state_dir / f"otlp-{name}.json"
-    with path.with_suffix(".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise HarnError(
-                f"Another harn export is sending to {collector.name}", "Leave it to go on, or stop it first."
-            ) from None
-        yield path
+    name = "otlp-" + sha256(str(collector.url.copy_with(userinfo=b"")).encode()).hexdigest()[:16]
+    busy = HarnError(f"Another harn export is sending to {collector.name}", "Let it go on, or stop it first.")
+    with alone(project, name, busy):
+        yield project.state_dir / f"{name}.json"
 
 
 class _Export:
