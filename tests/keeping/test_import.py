@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harn.adapters.opencode import history, messages
-from harn.core.errors import PayloadError
+from harn.core.errors import HarnError, PayloadError
 from harn.core.signals import Prompt, SessionStart, Stop
 from harn.ledger import backfill
 from harn.ledger.journal import Journal
 from harn.system.owner import owner_of
+from harn.system.project import alone
 
 T0 = 1_700_000_000_000
 TOKENS = {"input": 1000, "output": 100, "reasoning": 0, "cache": {"read": 0, "write": 0}}
@@ -261,7 +262,7 @@ def test_the_database_is_found_as_the_host_finds_it_and_others_are_refused(
 
 def test_two_imports_do_not_run_at_once(ledger, host):
     host.add(user(), IDLE)
-    with backfill._alone(ledger.project):
+    with alone(ledger.project, "import", HarnError("taken")):
         assert "Another harn import" in ledger.harn("import", code=1)
 
 
