@@ -300,6 +300,7 @@ class Session {
   context?: string | null // Fixed for a turn, so that prompt caching holds. Undefined until asked for.
   stop?: string
   step?: Step
+  requested?: number // V2 announces a step only once the model has begun to answer.
   answer = ""
 
   constructor(
@@ -496,6 +497,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
   await ctx.session.hook("compaction", async (event) => void (await beforeModelCall(event)))
   await ctx.session.hook("context", async (event) => {
     const known = bridge.sessions.get(event.sessionID)
+    if (known) known.requested = Date.now()
     const settled = known?.context !== undefined && known.stop === undefined && bridge.models.has(nameOf(event.model))
     const text = settled ? known.context : await beforeModelCall(event)
     if (text) event.system.push({ type: "text", text })
@@ -589,7 +591,8 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
         return
       case "session.step.started": {
         const { assistantMessageID: id, model } = event.data
-        session.step = { id, model: nameOf(model), started: time }
+        session.step = { id, model: nameOf(model), started: Math.min(session.requested ?? time, time) }
+        session.requested = undefined
         return
       }
       case "session.step.ended":

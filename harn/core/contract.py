@@ -129,6 +129,7 @@ class Spent(Payload):
     context_limit: int | None
     message_id: str | None = None
     duration_ms: int | None = None
+    """From the request to the end of the tool calls that its response asked for."""
 
 
 class UsageObserved(Spent):
