@@ -162,7 +162,7 @@ class Recorder {
 
   private refusal(): Reply {
     if (this.settings.on_failure === "allow") return {}
-    const reason = `harn's recorder is not running (${this.problem}), so tools are refused.`
+    const reason = `Denied by harn rule recorder-down: The recorder is not running (${this.problem}).`
     const repair = "Ask the user to run: harn init --adapter opencode && harn doctor"
     return { decision: "deny", rule: "recorder-down", reason: `${reason} ${repair}` }
   }
@@ -694,7 +694,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
 
 // OpenCode V1, which reaches this function through the flat file beside this folder.
 
-// biome-ignore lint/suspicious/noExplicitAny: V1's published event types lag behind what it sends.
+// V1's published event types lag behind what it sends.
 type V1Event = { type: string; properties: any }
 
 // V1 says why a call failed only in words. These are V2's names for the same causes.

@@ -30,3 +30,10 @@ class Verdict(Struct, frozen=True):
 
 
 ALLOW = Verdict()
+
+
+def denial(rule: str, reason: str | None, why: str = "") -> Verdict:
+    """Every denial opens the same way, by which `import` knows one in the host's history."""
+    return Verdict(
+        "deny", rule, f"Denied by harn rule {rule}{f': {reason}' if reason else '.'} {why}".rstrip()
+    )

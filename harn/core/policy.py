@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from harn.core.action import ALLOW, Action, Verdict
+from harn.core.action import ALLOW, Action, Verdict, denial
 from harn.core.argv import Glob, located
 from harn.core.command_match import CommandPattern
 from harn.core.config import PROTECT_HARN, TOO_COMPLEX, Rule
@@ -45,21 +45,20 @@ class Policy:
         """The same, for a caller that has `touches(action, places)` already."""
         rule = self._strictest(_tool_name(action.tool), touched)
         if rule and rule.action == "deny":
-            return _denied(rule.id, rule.reason)
+            return denial(rule.id, rule.reason)
         if objection := self._protection.objection(touched):
-            return _denied(PROTECT_HARN, objection)
+            return denial(PROTECT_HARN, objection)
         if refusal := touched.script.refusal:
-            return _denied(TOO_COMPLEX, f"The call cannot be checked: {refusal}. Split it into smaller ones.")
+            return denial(TOO_COMPLEX, f"The call cannot be checked: {refusal}. Split it into smaller ones.")
         if rule is None:
             return ALLOW
         if not action.askable:
-            return _denied(
-                rule.id, rule.reason, "It needs a person's approval, and nobody can be asked here."
-            )
+            return denial(rule.id, rule.reason, "It needs a person's approval, and nobody can be asked here.")
         if action.command is not None and not touched.script.runs_a_program:
             why = "It needs a person's approval, which cannot be asked for a line that runs no command."
-            return _denied(rule.id, rule.reason, why)
-        return Verdict("ask", rule.id, _said(f"harn rule {rule.id} asks for approval", rule.reason))
+            return denial(rule.id, rule.reason, why)
+        ending = f": {rule.reason}" if rule.reason else "."
+        return Verdict("ask", rule.id, f"harn rule {rule.id} asks for approval{ending}")
 
     def _strictest(self, tool: str, touched: Touches) -> Rule | None:
         numbers = {*self._by_tool.get(tool, ()), *self._by_tool.get("*", ())}
@@ -129,11 +128,3 @@ class _Matcher:
 def _tool_name(name: str) -> str:
     name = name.lower()
     return "shell" if name == "bash" else name
-
-
-def _said(lead: str, reason: str | None) -> str:
-    return f"{lead}: {reason}" if reason else f"{lead}."
-
-
-def _denied(rule: str, reason: str | None, why: str = "") -> Verdict:
-    return Verdict("deny", rule, f"{_said(f'Denied by harn rule {rule}', reason)} {why}".rstrip())

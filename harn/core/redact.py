@@ -52,7 +52,7 @@ _FLAG = rf"(?:(?:^|\s|\\n)-|{START}(?:set|ENV|setx|setenv|define) +){_NAME} +"
 _DIRECTIVE = rf"{START}(?:requirepass|masterauth|bindpw|rootpw) +"
 _PAIRED = (
     rf"""(?:<key>{_NAME}</key>(?:{BREAK}{MARGIN})?<string>|<{_NAME}>|"""
-    rf"""\(\\?["']{_NAME}\\?["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*"""
+    rf"""\( ?\\?["']{_NAME}\\?["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*"""
     rf"""(?:{BREAK}{MARGIN}| +)[\\"']*\w*(?i:value)[\\"']*[:=] *)"""
 )
 _NAME_IN = re.compile(rb"[\w.-]+")

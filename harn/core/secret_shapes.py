@@ -59,6 +59,8 @@ KEY_TAIL = (
 # The place of a secret: whatever is there goes, unless it is a variable or a placeholder.
 PLACED = (
     r"""://[^\s/:@'"]*:([^\s/'"]+)@""",
+    r"""://[^\s/:@'"]*:((?:\d*[A-Za-z+])[\w+/=-]{14,})@""",  # A token may hold a slash.
+    r"[?&](?:key|sig|signature)=([\w%+/=-]{20,})",
     r"""(?i:authorization)[\\"'\]]*\s?[:=,] *[\\"'`]*"""
     r"""(?:(?i:bearer|basic|token|bot|apikey|oauth|key|splunk)|[A-Z]{3,}) +"""
     r"""([^\s'"`\\,;]{4,})""",
@@ -82,26 +84,31 @@ PLACED = (
     rf"""(?:[sS]et_?|with_?|\.)(?i:password|secret|api_?key)\({_STRING}\)""",
     rf"""(?:PDO|getConnection|mysqli(?:_connect)?)\([^,\n]+, ?[^,\n]+, ?{_STRING}""",
     rf"""jwt\.(?:sign|verify|encode|decode)\([^\n;]*?, ?{_STRING}""",
+    rf"""(?i:password)[\]\\"']*\)?(?:\)?\.(?:fill|type|send_?[kK]eys)\(){_STRING}""",
+    rf"""(?i:password|secret|token|api_?key)[\]\\"')]* *(?:\|\||\?\?| or ) *{_STRING}""",
     r":(?:5432|\*):[\w*-]+:[\w-]+:([^\s:\\]{4,})",  # A line of .pgpass.
     rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",
     r"(?i:identified(?: with \w+)? by|(?:with|encrypted|login) password) '([^'\n]+)'",
     rf"{START}login \S+\s+password ([^\s\\]+)",
-    rf"""{START}echo (?:-n )?["']?([^\s'"|]+)["']? ?\|[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
+    rf"""{START}echo (?:-n )?[\\"']*([^\s'"|\\]+)[\\"']* ?\|[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
 )
 
 # The likely place of a secret: what is there goes if it looks random.
 LIKELY = (
     rf"{START}(?i:bearer) +([\w.~+/=-]{{16,}})",
-    r"://([\w-]{16,}):?@",
+    r"://([\w+/=-]{16,}):?@",
+    r"://hooks?\.[\w.-]+/(?:[\w-]+/)+?([\w+/=-]{20,})",
+    rf"""require\(\\?["']stripe\\?["']\)\({_STRING}""",
+    r"""([\w+/=-]{16,})["'`]? as (?:the|my|an?|your) (?:\w+ )?(?i:token|key|secret|password)""",
     rf"{START}((?:[a-z]+[_-])?(?:sk|key|secret|token|pat|api|live)[_-][\w-]{{20,}})",
-    r"""(?i:password|secret|token|key) (?:is:? |to )?["'`]?([\w+/=-]{16,})""",
+    r"""(?i:password|secret|token|key) +(?:is:? |to |provided: )?[\\"'`]*([\w+/=-]{16,})""",
     r"[?&](?:app_?id|code)=([\w+/=-]{16,})",
     rf"{START}(?:doctl|nuget|vercel|snyk){_SAME_COMMAND}-[tk] ([\w+/=-]{{16,}})",
     r"(?:wss?://[\w.-]+|\.(?:infura\.io|alchemy\.com))/(?:ws/)?v\d/([\w+/-]{20,})",
 )
 
 # A password in a sentence or after a bare keyword: it goes unless it is a plain word.
-SPOKEN = r"""(?:\b|\\n)(?i:password) (?:is:? |to |\| +)?["'`]?([^\s"'`\\]{6,})"""
+SPOKEN = r"""(?:\b|\\n)(?i:password) (?:is:? |to |\| +)?[\\"'`]*([^\s"'`\\]{6,})"""
 
 # A long word shortly after a secret's name: it goes if it looks random and is no commit hash or UUID.
 NEARBY = r"""(?i:password|secret|token|api.?key)(?:\S* ){0,3}?\S*?[ "'`>]([\w+/-]{20,}=*)"""

@@ -1,7 +1,7 @@
 """Decisions that need the ledger: runs, budgets and file claims. They only ever tighten the guard's."""
 
 from harn.core import signals
-from harn.core.action import Verdict
+from harn.core.action import Verdict, denial
 from harn.core.config import Budget
 from harn.core.events import Event, now
 from harn.core.redact import redact
@@ -11,8 +11,14 @@ from harn.ledger import live
 from harn.ledger.journal import Entry
 from harn.system.owner import is_alive
 
-ORPHANED = "The harn run that started this session was killed, so it stops here. Send a prompt to go on."
-TAKEN = "A harn run is driving this session in another process."
+ORPHANED = denial(
+    "orphaned-run",
+    "The harn run that started this session was killed, so it stops here. Send a prompt to go on.",
+)
+TAKEN = denial("run-owned", "A harn run is driving this session in another process.")
+UNATTENDED = "It needs a person's approval, and this run is unattended."
+# Refusals that come from the moment, and not from the config's rules.
+CIRCUMSTANCES = ("budget", "file-claim", "invalid-config", "recorder-down", ORPHANED.rule, TAKEN.rule)
 
 
 def is_intruder(run: live.OpenRun | None, host: str | None) -> bool:
@@ -31,7 +37,7 @@ def release_orphan(entry: Entry, run: live.OpenRun | None, session: str) -> live
 def halt(entry: Entry, state: SessionState, run: live.OpenRun | None, budget: Budget) -> Verdict | None:
     """The reason, if there is one, why a session may do nothing more."""
     if run and not is_alive(run.owner):
-        return Verdict("deny", "orphaned-run", ORPHANED)
+        return ORPHANED
     if (
         budget.session_usd is not None
         and (spent := live.tree_cost(entry.db, state.root)) >= budget.session_usd
@@ -49,10 +55,10 @@ def _over(entry: Entry, state: SessionState, name: str, spent: float, limit: flo
         facts = {"budget": name, "spent_usd": round(spent, 10), "limit_usd": limit}
         entry.append(Event("budget.exceeded", now(), facts, session=root.id, turn=root.turn))
     reason = (
-        f"harn stopped this session: {dollars(spent)} is spent, and budget.{name} is {dollars(limit)}."
+        f"This session is stopped, because {dollars(spent)} is spent and budget.{name} is {dollars(limit)}."
         " To go on, a person can raise it in .harn/config.yaml."
     )
-    return Verdict("deny", "budget", reason)
+    return denial("budget", reason)
 
 
 def warn_if_blind(entry: Entry, state: SessionState, usage: signals.Usage, budget: Budget) -> None:
@@ -66,8 +72,7 @@ def warn_if_blind(entry: Entry, state: SessionState, usage: signals.Usage, budge
 
 def unattended(verdict: Verdict) -> Verdict:
     """Under a run there is nobody to ask, and `--auto` must not answer for them."""
-    reason = f"{verdict.reason} It needs a person's approval, and this run is unattended."
-    return Verdict("deny", verdict.rule, reason)
+    return denial(str(verdict.rule), str(verdict.reason).partition(": ")[2], UNATTENDED)
 
 
 def conflict(entry: Entry, state: SessionState, paths: tuple[str, ...]) -> Verdict | None:
@@ -77,7 +82,7 @@ def conflict(entry: Entry, state: SessionState, paths: tuple[str, ...]) -> Verdi
             reason = (
                 f"{name} is held by session {other} until its turn ends. Work on something else, or wait."
             )
-            return Verdict("deny", "file-claim", reason)
+            return denial("file-claim", reason)
     return None
 
 

@@ -3,7 +3,7 @@
 import os
 
 from harn.adapters.base import Adapter
-from harn.core.action import Action, Verdict
+from harn.core.action import Action, Verdict, denial
 from harn.core.config import Config
 from harn.core.policy import Policy
 from harn.core.touches import Places, Touches, touches
@@ -39,7 +39,7 @@ class Guard:
         touched = touches(action, self._places)
         if self.error:
             # The broken part may be the very rule that would stop this call.
-            reason = f"harn refuses tools until a person mends its config. {self.error}"
-            return Verdict("deny", "invalid-config", reason), touched
+            reason = f"Tools are refused until a person mends the config. {self.error}"
+            return denial("invalid-config", reason), touched
         self._policy = self._policy or Policy(self.config.guard.rules, self._places)
         return self._policy.decide_touches(action, touched), touched

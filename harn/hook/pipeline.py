@@ -63,7 +63,7 @@ class Pipeline:
         if govern.is_intruder(run, host):
             job.reply.stop = ""  # The session is not this host's to write in, even to say why.
             if isinstance(signal, signals.ToolStart):
-                _decide(job, signal, Verdict("deny", "run-owned", govern.TAKEN))
+                _decide(job, signal, govern.TAKEN)
             return None
         run = self._before(entry, job, state, run)
         events = [] if not fresh or isinstance(signal, signals.ContextRequest) else entry.record(signal, host)

@@ -11,9 +11,8 @@ import msgspec
 from harn.adapters.registry import get_adapter
 from harn.core.action import Action, Verdict
 from harn.core.errors import LedgerError
+from harn.hook.govern import CIRCUMSTANCES, UNATTENDED
 
-# These refusals came from the moment and not from the rules, so they hide what the rules said.
-_CIRCUMSTANCES = ("budget", "file-claim", "invalid-config", "orphaned-run", "run-owned")
 _CUT = re.compile(r"\n\[cut from \d+ bytes, sha256:")
 _CALLS = """
 SELECT seq, type, adapter, session, facts, body FROM events
@@ -34,7 +33,7 @@ class PastCall(NamedTuple):
     unattended: bool
 
     def differs_from(self, verdict: Verdict) -> bool:
-        if self.rule in _CIRCUMSTANCES:
+        if self.rule in CIRCUMSTANCES:  # These hide what the rules said.
             return verdict.decision != "allow"
         if self.unattended and verdict.decision == "ask":  # It would be denied again.
             return False
@@ -53,7 +52,7 @@ def past_calls(db: Connection, root: str) -> Iterator[PastCall]:
             action = (
                 _action(adapter, facts.get("tool", ""), content, worktree) if "input" in content else None
             )
-            unattended = content.get("reason", "").endswith("this run is unattended.")
+            unattended = content.get("reason", "").endswith(UNATTENDED)
             decision, rule = facts.get("decision"), facts.get("rule")
             yield PastCall(seq, session, adapter, worktree, action, decision, rule, unattended)
 

@@ -294,6 +294,10 @@ def test_any_messages_give_whole_turns_or_a_clear_error(drawn):
 
 def test_filling_in_an_older_turn_leaves_the_latest_outcome(ledger, host):
     host.add(user("missed"), IDLE)
-    ledger.record(PROMPT, ("stop", {"outcome": "failed"}), time=host.time + 3_600_000)
+    ledger.record(
+        ("user-prompt-submit", {"prompt": "Later"}),
+        ("stop", {"outcome": "failed"}),
+        time=host.time + 3_600_000,
+    )
     ledger.harn("import")
     assert ledger.sql("SELECT turns, outcome FROM sessions") == [(2, "failed")]

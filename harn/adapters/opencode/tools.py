@@ -26,7 +26,7 @@ _PATCH_HEADER = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to
 _ERRORS: dict[str, tuple[Outcome, Decider | None]] = {
     "Permission.BlockedError": ("denied", "host"),
     "Permission.CorrectedError": ("denied", "answer"),
-    "permission.rejected": ("denied", "host"),
+    "permission.rejected": ("denied", None),  # The same for a rule and for an answer.
     "aborted": ("interrupted", None),
 }
 
