@@ -74,6 +74,7 @@ def run_check(
     finally:
         if process.poll() is None:
             children.end(children.family(process.pid))
+            process.poll()  # Reap it.
     reader.join(0.5)  # A job left in the background may keep the pipe open.
     code = None if stopped else process.returncode
     elapsed = round((time.monotonic() - started) * 1000)

@@ -1,9 +1,12 @@
 """Ending a child process together with everything it started."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
+
+from harn.system.owner import owner_of
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -22,4 +25,9 @@ def end(processes: Iterable[psutil.Process], grace: float = 0.5) -> None:
         for process in running:
             with suppress(psutil.Error):
                 stop(process)
-        _, running = psutil.wait_procs(running, timeout=grace)
+        deadline = time.monotonic() + grace
+        # An orphan stays a zombie until init reaps it, which in a container can be never.
+        while (
+            running := [p for p in running if p.is_running() and owner_of(p.pid)]
+        ) and time.monotonic() < deadline:
+            time.sleep(0.005)
