@@ -18,6 +18,7 @@ type Settings = { launcher?: string; on_failure?: "refuse" | "allow" }
 
 const MAX_QUEUED_CHARACTERS = 128 * 1024 * 1024
 const SILENT_SECONDS = 5
+const CHARACTERS_A_SECOND = 1_000_000 // The least that a recorder gets through, whatever the text.
 const MAX_FAILED_STARTS = 2
 const MAILBOX_MS = 2
 const FLUSH_BYTES = 4096 // Bun holds back a shorter write until its event loop turns.
@@ -176,8 +177,9 @@ class Recorder {
       this.giveUp()
       return
     }
-    // A project's PYTHONPATH must not put its modules in the place of harn's.
-    const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("PYTHON")))
+    // A project's PYTHONPATH must not put its modules in the place of harn's. Its check command gets it back.
+    const held = Object.entries(process.env).map(([name, value]) => [name.replace(/^PYTHON/, "HARN_HELD_$&"), value])
+    const env = Object.fromEntries(held)
     // Detached, it outlives the signal that ends a standalone host, and stops when its input does.
     const mailbox = this.mailbox.fd ? [this.mailbox.fd] : []
     const stdio: StdioOptions = ["pipe", "pipe", "pipe", ...mailbox]
@@ -243,7 +245,7 @@ class Recorder {
     if (!this.child) {
       if (this.queue.size) this.start()
     } else if (this.heard === this.sent) this.silence = 0
-    else if (++this.silence > SILENT_SECONDS) {
+    else if (++this.silence > SILENT_SECONDS + this.characters / CHARACTERS_A_SECOND) {
       this.child.kill("SIGKILL")
       this.lose("it stopped answering")
     }
@@ -818,7 +820,7 @@ async function server({ client, directory, worktree }: PluginInput): Promise<Hoo
       const files = parts.flatMap((part) => (part.type === "file" ? (part.filename ?? part.url.slice(0, 200)) : []))
       if (typed.length || files.length) await session.prompt(typed.join("\n"), message.id, files)
       const id = `${parts.at(-1)?.id ?? "prt_"}h`
-      if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true })
+      if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text: `\n\n${text}`, synthetic: true })
     },
     "experimental.chat.system.transform": async ({ sessionID, model }, { system }) => {
       const priced = model.cost.input > 0 || model.cost.output > 0

@@ -90,7 +90,8 @@ PLACED = (
     rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",
     r"(?i:identified(?: with \w+)? by|(?:with|encrypted|login) password) '([^'\n]+)'",
     rf"{START}login \S+\s+password ([^\s\\]+)",
-    rf"""{START}echo (?:-n )?[\\"']*([^\s'"|\\]+)[\\"']* ?\|[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
+    rf"""{START}echo (?:-n )?[\\"']*([^\s'"|\\]+)[\\"']* ?\|"""
+    r"""[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
 )
 
 # The likely place of a secret: what is there goes if it looks random.

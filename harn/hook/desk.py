@@ -90,6 +90,7 @@ class Desk:
                 print(f"harn: {error}", file=sys.stderr)
             # While it lasts, an agent must not wait for the lock at every call.
             self.journal.store.wait_at_most(0)
+            self.journal.close()  # A file that was read-only when opened stays so until it is opened again.
             self.failure, self._retry_at = error.message, monotonic() + RETRY_SECONDS
             return
         if self.failure:

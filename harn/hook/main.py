@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 import sys
 
 from harn import __version__
@@ -33,6 +34,9 @@ def _run(hook: str, adapter_id: str) -> int:
     from harn.hook.protocol import MAX_FRAME_BYTES, read_payload
     from harn.hook.serve import Server
 
+    # The plugin keeps these from the interpreter. It has started, and check commands may need them.
+    for name in [name for name in os.environ if name.startswith("HARN_HELD_")]:
+        os.environ[name.removeprefix("HARN_HELD_")] = os.environ.pop(name)
     gc.freeze()
     gc.enable()
     adapter = get_adapter(adapter_id)

@@ -154,7 +154,11 @@ class Store:
 
     def _open(self) -> sqlite3.Connection:
         if not self.path.exists():
-            self.path.touch(mode=0o600)  # SQLite gives its side files the same mode.
+            self.path.touch(mode=0o600)
+        # SQLite gives its side files the ledger's mode, so a read-only spell would outlast its cause.
+        for suffix in ("-wal", "-shm"):
+            with suppress(OSError):
+                os.chmod(f"{self.path}{suffix}", self.path.stat().st_mode)
         self._inode = os.stat(self.path).st_ino
         db = _connect(self.path, "rw", self.patience)
         try:

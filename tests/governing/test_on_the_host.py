@@ -14,7 +14,7 @@ guard:
     - {id: migrations, action: ask, paths: [db/], access: write}
     - {id: web, action: deny, tool: webfetch}
 """
-CHECK = "stop: {check: 'echo ran >> ../checks; cat state; grep -q good state', mode: %s, max_rounds: 2}"
+CHECK = "stop: {check: 'cat state; grep -q good state', mode: enforce, max_rounds: 2}"
 
 
 def write(box, path, content="x"):
@@ -114,7 +114,7 @@ def test_the_introduction_survives_compaction(box):
 
 @pytest.mark.parametrize(("fix", "outcomes"), [("good", ["failed", "succeeded"]), ("worse", ["failed"] * 3)])
 def test_an_enforced_check_hands_a_failure_back(box, fix, outcomes):
-    box.init(CHECK % "enforce")
+    box.init(CHECK)
     box.model.script("Go", write(box, "state", "broken"), "First answer.")
     box.model.script("failed with exit code 1", write(box, "state", fix), "Second answer.")
     with server(box) as api:
@@ -129,7 +129,7 @@ def test_an_enforced_check_hands_a_failure_back(box, fix, outcomes):
 
 @on(V1)
 def test_an_enforced_check_on_a_v1_server(box):
-    box.init(CHECK % "enforce")
+    box.init(CHECK)
     box.model.script("Go", write(box, "state", "broken"), "First answer.")
     host = box.start(box.binary, "serve", "--port", "0")
     url = next(word for line in host.stdout for word in line.split() if word.startswith("http://"))
@@ -141,10 +141,11 @@ def test_an_enforced_check_on_a_v1_server(box):
 
 @on(LATEST, V1)
 def test_an_enforced_check_only_observes_a_host_that_exits(box):
-    box.init(CHECK % "enforce")
-    box.opencode(box.model.script("Go", write(box, "state", "broken"), "Answer."))
+    box.init("stop: {check: 'echo $PYTHONPATH; false', mode: enforce}")
+    box.opencode(box.model.script("Go", write(box, "state"), "Answer."), env={"PYTHONPATH": "src"})
     until(lambda: not box.processes("agent-hook"))
     assert [(p["outcome"], p["handed_back"]) for p in box.payloads("check.completed")] == [("failed", False)]
+    assert box.payloads("check.completed")[0]["output"] == "src\n"
     assert len(box.model.requests) == 2
 
 

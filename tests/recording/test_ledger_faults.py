@@ -50,6 +50,17 @@ def test_events_wait_out_a_fault(box, fault):
     box.harn("verify")
 
 
+def test_events_wait_for_a_read_only_ledger(box):
+    box.serve(prompt())
+    ledger = box.root / ".git/harn/ledger.db"
+    ledger.chmod(0o400)
+    resident = Resident(box, pid=os.getpid())
+    assert "readonly" in resident.send(pre("a", command="ls"))["unsaved"]
+    ledger.chmod(0o600)
+    assert resident.listen() == {"saved": 1}
+    assert len(box.events("tool.requested")) == 1
+
+
 def test_what_could_never_be_stored_becomes_a_gap(box):
     box.serve(prompt())
     with file_lock(box, None):

@@ -1,6 +1,7 @@
 """A resident agent-hook that a test talks to one frame at a time."""
 
 import json
+import os
 
 from tests.support.sandbox import BIN
 
@@ -18,13 +19,15 @@ def prompt(text="Work"):
 
 
 STOP = ("stop", {})
+# Root, as in CI, may write any file unless it gives up that power.
+_OBEYING_MODES = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
 
 
 class Resident:
     def __init__(self, box, session_id="ses_a", **header):
         self.base = {"session_id": session_id, "cwd": str(box.root)}
         self.header, self.sent = header, 0
-        self.process = box.start(BIN / "agent-hook", "serve", "--adapter", "opencode")
+        self.process = box.start(*_OBEYING_MODES, BIN / "agent-hook", "serve", "--adapter", "opencode")
 
     def send(self, hook, **more):
         name, fields = hook
