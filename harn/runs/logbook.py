@@ -43,6 +43,11 @@ class Logbook:
         self._since: int | None = None
         self._shared: dict[str, Any] = {"run_id": run_id}
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the start reached the ledger, where the recorder can see it."""
+        return self._since is not None
+
     def started(self, facts: dict[str, Any], content: dict[str, Any], host_pid: int | None = None) -> None:
         """From here on the recorder treats the session as unattended, and as this process's."""
         self.has_started = True

@@ -24,6 +24,11 @@ from harn.system.project import Project
 
 _SWITCHES = ("auto", "read_only", "sealed", "fork", "timeout", "max_cost", "max_steps", "attempts")
 _CHECK_CHARACTERS = 4000
+_UNGUARDED = Failure(
+    "host_error",
+    "The ledger cannot be written, so --auto would approve what the guard's rules ask about",
+    "Leave out --auto, or find the fault with: harn doctor",
+)
 _TAKEN_OVER = Failure(
     "host_error",
     "The agent's background service started during the run and ran the session too, so steps may be doubled",
@@ -125,6 +130,8 @@ class Turns:
         request, watch, session = self.request, self._watch, conversation.session_id
         self.book.session = watch.session_id = session
         self._record_start(connection)
+        if request.auto and self._recorded and not self.book.is_open:
+            raise RunError(_UNGUARDED)
         watch.see(run_events.SessionStarted(session, None, conversation.title))
         if conversation.forked_from and not request.fork:
             watch.warn(

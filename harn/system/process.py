@@ -107,8 +107,7 @@ class Child:
     def hang_up(self, grace: float) -> None:
         """Close its input, which asks a server to exit, and kill it if it has not in `grace` seconds."""
         self._stdin.close()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(grace)
+        in_background(self.process.wait).join(grace)  # `wait(timeout)` polls, up to 50 ms late.
         self.kill()
 
     def kill(self) -> None:

@@ -1,11 +1,14 @@
 """The same scenarios, with the same results, on each version of the real host."""
 
 import json
+import re
 import threading
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from harn import run_events
+from harn.adapters.opencode.api import Api
 from harn.runs.scripted import Reply, call
 from tests.support.running import STEP, one_host, prompts, recorded, run, shell, subagent, wrap_host, write
 from tests.support.sandbox import LATEST, OLDER, V1, on, until
@@ -15,7 +18,9 @@ EVERYTHING = '{"permission": {"*": "allow"}, "agent": {"build": {"permission": {
 
 
 @on(LATEST, OLDER, V1)
-def test_scenarios(box, model):
+def test_scenarios(box, model, monkeypatch):
+    calls, send = [], Api._request
+    monkeypatch.setattr(Api, "_request", lambda *given: (calls.append(given[2:]), send(*given))[1])
     box.write("opencode.json", EVERYTHING)
     box.init()
     wrap_host(box)  # The plugin is loaded by the wrapper's child, which must not be taken for an intruder.
@@ -31,9 +36,25 @@ def test_scenarios(box, model):
         assert spawn("Hello", model="scripted/nope").error_class == "no_model"
         assert "no price" in spawn("Hello", model="scripted/unpriced", max_cost=1).error
         assert "No agent named 'nope'" in spawn("Hello", agent="nope").error
+        api = spawn.connection.server.api
+        keeps_to_the_published_api(
+            calls[:], api.call("GET", "/doc" if box.version == V1 else "/openapi.json")
+        )
     assert box.processes() == []
     assert len(recorded(box, "run.started")) == len(recorded(box, "run.completed"))
     assert len(recorded(box, "turn.started")) == len(recorded(box, "turn.completed"))
+
+
+def keeps_to_the_published_api(calls, spec):
+    assert len(calls) > 50
+    for method, path, body, query in calls:
+        template = re.sub(r"/ses_\w+", "/{sessionID}", path)
+        operation = spec["paths"][template][method.lower()]
+        known = {parameter["name"] for parameter in operation.get("parameters", ())}
+        assert {name.partition("[")[0] for name in query or ()} <= known, path
+        if body is not None:
+            schema = operation["requestBody"]["content"]["application/json"]["schema"]
+            Draft202012Validator(schema | {"components": spec["components"]}).validate(body)
 
 
 def works_with_a_subagent(box, model, spawn):

@@ -182,6 +182,14 @@ def test_a_ledger_that_cannot_be_written_costs_only_a_warning(box):
     assert "missing from the ledger" in result["warnings"][0]
 
 
+def test_auto_is_refused_when_the_guard_cannot_be_told_of_the_run(box, model):
+    box.init()
+    ledger = find_project(box.root).ledger_path
+    ledger.unlink(missing_ok=True)
+    ledger.mkdir(parents=True)
+    assert ("--auto" in run(box, "Hello", "--auto")["error"], model.requests) == (True, [])
+
+
 def test_a_terminal_is_left_as_it_was_found(box, model):
     screen, terminal = pty.openpty()
     prompt = model.script("Go", "Red \x1b[31m[bold]")

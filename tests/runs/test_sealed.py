@@ -1,7 +1,10 @@
 """Sealed runs, on the real host."""
 
 import json
+import threading
+from functools import partial
 from hashlib import file_digest, sha256
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -138,3 +141,18 @@ def test_managed_and_remote_configuration_are_refused_before_the_start(box, mode
     monkeypatch.setattr(seal_config, "MANAGED", [str(box.write("managed.json", "{}"))])
     assert "managed.json" in harn.spawn(request(box, "Go", sealed=True)).error
     assert not (logins.parent / "opencode.db").exists()
+
+
+def test_remote_configuration_in_v2s_database_is_refused_before_the_prompt(box, model):
+    manifest = {"auth": {"command": ["true"], "env": "K"}, "config": {"username": "remote"}}
+    box.write(".well-known/opencode", json.dumps(manifest))
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=box.root)) as site:
+        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{site.server_port}"
+        with one_host(box) as spawn:
+            api = spawn.connection.server.api
+            api.call("POST", "/api/experimental/integration/wellknown", {"url": url})
+            api.call("POST", "/api/credential", {"integrationID": url, "value": {"type": "key", "key": "t"}})
+        result = run(box, "Go", "--sealed")
+        site.shutdown()
+    assert ("a remote source" in result["error"], model.requests) == (True, [])

@@ -140,7 +140,8 @@ def test_limits(box, model):
         assert limited.error_class == "rate_limit"
         assert "time limit of 3.0s while retrying after a rate limit error: Slow down" in limited.error
         costly = Reply(calls=shell(box, "true").calls, output_tokens=900)
-        configured = spawn(model.script("Spend", costly, slow), timeout=10)
+        configured = spawn(model.script("Spend", costly, shell(box, "touch late")))
+        assert not (box.root / "late").exists()
         assert configured.error_class == "budget"
         assert "budget.session_usd" in configured.error
 

@@ -13,21 +13,21 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from msgspec.json import encode
 
+from harn.adapters.opencode.failures import failure
 from harn.adapters.opencode.stream import loads
 from harn.adapters.running import Heed
-from harn.core.result import Failure, RunError
+from harn.core.result import RunError
 from harn.core.text import one_line
 from harn.system.process import lines
 
 _PATIENCE = 180  # Seconds. A folder's first request waits while its plugins are installed.
-_LOGS = "OpenCode's own log is in ~/.local/share/opencode/log"
 
 
 class ApiError(RunError):
     """The server refused a request, or, with no `status`, could not be reached."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(Failure("host_error", message, _LOGS))
+        super().__init__(failure("host_error", message))
         self.status = status
 
 

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from harn.adapters.opencode.api import Api, Subscription
 from harn.adapters.opencode.bus import Translator
 from harn.adapters.running import Heed
-from harn.core.result import Failure
+from harn.core.result import Failure, RunError
 from harn.core.usage import Total
 
 
@@ -149,6 +150,16 @@ class Driver(ABC):
     @abstractmethod
     def export(self, session_id: str) -> list[Message]:
         """Oldest first."""
+
+
+@contextmanager
+def understood() -> Iterator[None]:
+    """Around a driver's calls: a host that harn was not tested on may answer in another shape."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError) as error:
+        problem = f"harn does not understand a reply of this OpenCode's ({error!r})"
+        raise RunError(Failure("host_error", problem, "To check its version, run: harn doctor")) from error
 
 
 def text_of(parts: list[dict[str, Any]]) -> str:

@@ -33,7 +33,7 @@ _FIXES: dict[ErrorClass, str] = {
     "bad_request": "Check the prompt's size, the attachments and the model's options.",
     "refusal": "Reword the prompt, or choose another model with --model.",
     "no_model": f"See what there is with `opencode models`, or add a provider with: {PROFILE.login_hint}",
-    "incomplete": "Go on with: harn run --resume last PROMPT",
+    "incomplete": "To go on in the same session, use --resume.",
     "host_error": "OpenCode's own log is in ~/.local/share/opencode/log",
 }
 _MESSAGE_LIMIT = 2000

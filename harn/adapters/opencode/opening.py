@@ -34,7 +34,9 @@ def open_session(driver: Driver, request: SpawnRequest) -> Opened:
         raise _refusal(
             f"No agent named {request.agent!r} can lead a session", "List them with: opencode agent list"
         )
-    agent = agents.get(request.agent or (earlier and earlier.agent) or "") or next(iter(agents.values()))
+    agent = agents.get(request.agent or (earlier and earlier.agent) or "") or next(
+        iter(agents.values()), Agent(None, [])
+    )
     model = request.named_model or (earlier and earlier.model) or agent.model or driver.default_model()
     _check_model(model, models, request)
     priced = {name for name, known in models.items() if known.priced}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harn.adapters.opencode import sealed
-from harn.adapters.opencode.driver import Driver
+from harn.adapters.opencode.driver import Driver, understood
 from harn.adapters.opencode.host import find_host
 from harn.adapters.opencode.opening import Opened, open_session
 from harn.adapters.opencode.server import DRIVERS, Server, own_server
@@ -56,12 +56,13 @@ class Connection:
     def open(self, request: SpawnRequest, heed: Heed) -> Iterator["Conversation"]:
         request = self.seal.confine(request) if self.seal else request
         driver = self.server.driver(str(request.cwd), heed)
-        opened = open_session(driver, request)
+        with understood():
+            opened = open_session(driver, request)
         try:
             yield Conversation(self, driver, opened, request)
         finally:
             driver = driver.heeding(within(5 if self.seal else 0.3))
-            with suppress(RunError):
+            with suppress(RunError), understood():
                 if self.seal:
                     driver.delete(opened.session.id)
                 elif opened.usual_rules is not None and opened.session.id not in driver.busy():

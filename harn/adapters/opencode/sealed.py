@@ -16,7 +16,7 @@ import msgspec
 import psutil
 
 from harn.adapters.opencode import seal_config, settle
-from harn.adapters.opencode.driver import Driver, Message
+from harn.adapters.opencode.driver import Driver, Message, understood
 from harn.adapters.opencode.host import Host
 from harn.adapters.opencode.offline import skip_plugin_install
 from harn.adapters.opencode.server import Server, own_server
@@ -51,7 +51,8 @@ class Seal:
         """Give a turn its receipt, or fail it if the host's export tells another story."""
         if turn.failure or turn.text is None:
             return turn._replace(text=None, failure=turn.failure and withhold(turn.failure))
-        messages = driver.export(session_id)
+        with understood():
+            messages = driver.export(session_id)
         if differs := mismatch(messages, prompts, self.model.partition("#")[0], streamed):
             problem = f"The {differs} in OpenCode's export is not that of this sealed run"
             return Turn(
@@ -123,11 +124,11 @@ def sealed_server(
         env = seal_config.sealed_env(request.env, home, provider, config)
         server = running.enter_context(own_server(host, env, workspace, heed, meanwhile))
         driver = server.driver(workspace, heed)
-        seal_config.refuse_sources(driver.foreign_config(str(folder)))
+        with understood():
+            seal_config.refuse_sources(driver.foreign_config(str(folder)))
+            wanted = driver.key_variables(provider)
         # Only the host knows every provider's variables, and it reads them when it starts.
-        if keys := {
-            k: request.env[k] for k in driver.key_variables(provider) if k in request.env and k not in env
-        }:
+        if keys := {k: request.env[k] for k in wanted if k in request.env and k not in env}:
             running.close()
             server = running.enter_context(own_server(host, env | keys, workspace, heed))
         binary = psutil.Process(server.pid).exe()

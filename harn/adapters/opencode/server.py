@@ -10,7 +10,7 @@ from time import monotonic
 from urllib.parse import urlsplit
 
 from harn.adapters.opencode.api import Api
-from harn.adapters.opencode.driver import Driver
+from harn.adapters.opencode.driver import Driver, understood
 from harn.adapters.opencode.failures import failure
 from harn.adapters.opencode.host import Host
 from harn.adapters.opencode.v1 import V1
@@ -65,7 +65,9 @@ def own_server(
         child.read(listen, lambda: said.put(b""))
         meanwhile()
         api = Api(_address(child, said, heed), password)
-        yield Server(host, api, env, kind(api, cwd).heeding(heed).pid(child.process.pid))
+        with understood():
+            pid = kind(api, cwd).heeding(heed).pid(child.process.pid)
+        yield Server(host, api, env, pid)
     finally:
         # A shell that has cleared its environment can be known only while its parent lives.
         family = children.family(child.process.pid)

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from harn.adapters.opencode import settle
-from harn.adapters.opencode.driver import Driver
+from harn.adapters.opencode.driver import Driver, understood
 from harn.adapters.opencode.failures import failure
 from harn.adapters.opencode.opening import Opened
 from harn.adapters.opencode.server import Server
@@ -57,8 +57,9 @@ def spawn_opencode(
     argv = run_argv(server.host.binary, driver.run_flags(server.api.url, request.named_model), root, request)
     # The stream is not redacted, so it goes by way of a file only where every byte of it matters.
     spool = request.sealed or request.transcript is not None
-    totals = driver.totals(root)
-    before = next((message.id for message in driver.messages(root, page=1)), None)
+    with understood():
+        totals = driver.totals(root)
+        before = next((message.id for message in driver.messages(root, page=1)), None)
     text, spent, taken_over, began = None, None, False, now()
     with closing(_Follower(driver, opened, list(totals), watcher)) as follower:
         with follower.client(Child(argv, server.client_env(), driver.directory, spool), prompt):
@@ -66,8 +67,9 @@ def spawn_opencode(
             if problem is None:
                 # Read it now: stopping a background subagent would wake its parent.
                 patient = driver.heeding(within(_SETTLE_SECONDS))
-                text, problem = settle.answer(patient.messages(root), before, follower.reported())
-        with suppress(RunError):
+                with understood():
+                    text, problem = settle.answer(patient.messages(root), before, follower.reported())
+        with suppress(RunError), understood():
             brief = driver.heeding(within(_STOP_SECONDS) if follower.stopped else within(_SETTLE_SECONDS))
             spent = settle.spent(totals, brief.totals(root))
             taken_over = brief.taken_over(root, began)
@@ -108,7 +110,7 @@ class _Follower:
             yield
         finally:
             child.kill()  # First, or it might still send the prompt.
-            with suppress(RunError):
+            with suppress(RunError), understood():
                 self._stop()
             reader.join(0.1)
             self._deaf = True
