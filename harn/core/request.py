@@ -50,6 +50,8 @@ class SpawnRequest:
     # For a run that is one step of a larger one.
     parent_run_id: str | None = None
     role: str | None = None
+    round: int | None = None
+    hand_back: bool = True  # Whether a failing check goes back to the agent within this run.
 
     def __post_init__(self) -> None:
         self._check_prompt()

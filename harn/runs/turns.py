@@ -16,7 +16,6 @@ from harn.core.scrub import label
 from harn.core.usage import Total
 from harn.runs.logbook import Logbook, StandIn
 from harn.runs.watch import Watch
-from harn.system import children
 from harn.system.check import run_check
 from harn.system.config import load_config
 from harn.system.process import Brood
@@ -83,7 +82,8 @@ class Turns:
         with connection.open(request, watch.heed) as conversation:
             self._begin(connection, conversation)
             prompt: str | None = self._schema.ask(request.prompt) if self._schema else request.prompt
-            attempts, rounds = request.attempts, 0 if request.read_only else self._stop.max_rounds
+            attempts = request.attempts
+            rounds = self._stop.max_rounds if request.hand_back and not request.read_only else 0
             while prompt is not None:
                 problem = self._attempt(conversation, prompt)
                 if problem and self._schema:
@@ -152,6 +152,7 @@ class Turns:
         facts |= {"host_version": connection and label(connection.version)}
         if request.parent_run_id:
             facts |= {"parent_run_id": request.parent_run_id, "role": label(request.role)}
+            facts |= {"round": request.round}
         content = {
             name: getattr(request, name) for name in ("prompt", "title", "cwd", "files", "resume", "check")
         }
@@ -221,7 +222,7 @@ class Turns:
         try:
             result = run_check(stop.check, folder, seconds, watch.cancel, {**request.env, **brood.mark})
         finally:
-            children.end(brood.members(), grace=0.2)
+            brood.end()
         cut_short = result.outcome != "succeeded" and (watch.cancel.is_set() or watch.time_left <= 0)
         enforced = result.outcome != "succeeded" and stop.mode == "enforce"
         hand_back = enforced and rounds_left > 0 and not cut_short

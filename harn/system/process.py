@@ -4,11 +4,12 @@ import io
 import os
 import secrets
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, Protocol, cast
 
@@ -17,6 +18,12 @@ import psutil
 from harn.system import children
 
 MAX_LINE_BYTES = 32 << 20
+_INNERMOST = "HARN_BROOD"
+# At the end of its input a shell ends the process group. If nobody has cleared up a second later, it does.
+_LIFELINE = (
+    "exec 3<&0; (read _ <&3; trap '' TERM; kill 0; trap - TERM; sleep 1; "
+    'exec "$0" -P -m harn.system.process) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+)
 
 
 class _Readable(Protocol):
@@ -26,6 +33,11 @@ class _Readable(Protocol):
 def lines(source: _Readable) -> Iterator[bytes]:
     """Lines with their ends. One longer than MAX_LINE_BYTES comes in pieces of that size."""
     return iter(lambda: source.readline(MAX_LINE_BYTES), b"")
+
+
+def with_lifeline(argv: Sequence[str]) -> list[str]:
+    """For a Child in a Brood that does not watch its input: it then ends even if its owner is killed."""
+    return ["/bin/sh", "-c", _LIFELINE, sys.executable, *argv]
 
 
 def in_background(work: Callable[[], object]) -> threading.Thread:
@@ -99,6 +111,20 @@ class Child:
 
         in_background(write)
 
+    def finish(self, on_line: Callable[[bytes], object], heed: Callable[[], None]) -> int:
+        """Give it no input, and wait for its exit code. If `heed` raises, it is killed."""
+        try:
+            self.send(b"")
+            reader = self.read(on_line, lambda: None)
+            while reader.is_alive():
+                reader.join(0.05)
+                heed()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(1)
+        finally:
+            self.kill()
+        return self.process.returncode
+
     def complaint(self) -> str:
         """The end of what it wrote to stderr."""
         self._listener.join(0.1)
@@ -125,15 +151,26 @@ class Child:
 class Brood:
     """Every process that descends from an environment, even one that `nohup` or `setsid` has disowned."""
 
-    def __init__(self) -> None:
-        self._name = f"HARN_OWNED_{secrets.token_hex(8).upper()}"
-        self.mark = {self._name: "1"}
+    def __init__(self, name: str | None = None) -> None:
+        # The mark is a name and not a value, so that a brood within a brood bears both.
+        self._name = name or f"HARN_OWNED_{secrets.token_hex(8).upper()}"
+        self.mark = {self._name: "1", _INNERMOST: self._name}
 
-    def members(self) -> list[psutil.Process]:
-        return [p for p in psutil.process_iter() if self._bears_mark(p)]
+    def end(self, also: Iterable[psutil.Process] = ()) -> None:
+        """Sweep more than once, because a process can start another between being found and being ended."""
+        for _ in range(3):
+            marked = (p for p in psutil.process_iter() if p.pid != os.getpid() and self._bears_mark(p))
+            if not (found := {*also, *marked}):
+                return
+            children.end(found, grace=0.2)
+            also = ()
 
     def _bears_mark(self, process: psutil.Process) -> bool:
         try:
             return self._name in process.environ()
         except (psutil.Error, OSError):
             return False
+
+
+if __name__ == "__main__":
+    Brood(os.environ[_INNERMOST]).end()

@@ -108,6 +108,8 @@ def reads_only(box, model, spawn):
     later = spawn(model.script("Now write", write(box, "a"), "Written"), resume=result.session_id)
     if box.version == V1:
         assert "OpenCode 1 cannot switch --read-only" in later.error
+        elsewhere = spawn("Hello", resume=result.session_id, cwd=box.root / ".harn", fork=True)
+        assert "OpenCode 1 cannot resume a session in another folder" in elsewhere.error
     else:
         assert later.files_changed == ["a"]
 

@@ -113,9 +113,9 @@ def test_the_service_starts_during_a_run(box, model, wired):
 
 
 @on(V1)
-def test_a_v1_server_ends_with_a_killed_run(box, model):
-    process = start_run(box, model.script("Go", Reply("Late", delay=60)))
-    until(lambda: model.requests)
+def test_a_v1_server_and_its_shell_end_with_a_killed_run(box, model):
+    process = start_run(box, model.script("Go", shell(box, "sleep 312")))
+    until(lambda: box.processes("sleep 312"))
     process.kill()
     process.communicate()
     until(lambda: not box.processes(), seconds=10)

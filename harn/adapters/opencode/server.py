@@ -72,7 +72,7 @@ def own_server(
         # A shell that has cleared its environment can be known only while its parent lives.
         family = children.family(child.process.pid)
         child.hang_up(_EXIT_SECONDS)
-        children.end({*family, *brood.members()}, grace=0.2)
+        brood.end(also=family)
 
 
 def _address(child: Child, said: queue.SimpleQueue[bytes], heed: Heed) -> str:

@@ -15,9 +15,8 @@ from harn.adapters.opencode.failures import classify
 from harn.core.events import now
 from harn.core.usage import Total
 from harn.system import children
+from harn.system.process import with_lifeline
 
-# This server does not watch its input, so a shell does, and ends their process group when harn is gone.
-_LIFELINE = 'exec 3<&0; (read _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 # `opencode run` gives these to the sessions that it creates, and would wait for ever without them.
 _UNATTENDED = [Rule(action, "*", "deny") for action in ("question", "plan_enter", "plan_exit")]
 _LINES = {"step-start": "step_start", "text": "text", "tool": "tool_use", "step-finish": "step_finish"}
@@ -30,7 +29,7 @@ class V1(Driver):
 
     @staticmethod
     def serve_argv(binary: str) -> list[str]:
-        return ["/bin/sh", "-c", _LIFELINE, "sh", binary, "serve", "--hostname", "127.0.0.1", "--port", "0"]
+        return with_lifeline([binary, "serve", "--hostname", "127.0.0.1", "--port", "0"])
 
     @staticmethod
     def run_flags(url: str, model: str | None) -> list[str]:
