@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from harn.adapters.controlling import Control
     from harn.adapters.history import History
     from harn.adapters.installing import Installer
     from harn.adapters.profile import Profile
@@ -28,5 +29,7 @@ class Adapter(Protocol):
     def installer(self) -> Installer: ...
 
     def runner(self) -> Runner: ...
+
+    def control(self) -> Control: ...
 
     def history(self) -> History: ...

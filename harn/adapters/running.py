@@ -58,6 +58,9 @@ class Connection(Protocol):
     def pid(self) -> int | None:
         """The process that loads harn's plugin, if harn started it."""
 
+    def check(self, request: SpawnRequest, heed: Heed) -> None:
+        """Raise now if `open` would refuse the request's model or agent."""
+
     def open(self, request: SpawnRequest, heed: Heed) -> AbstractContextManager[Conversation]:
         """Check the request against the host, then create, resume or fork its session."""
 

@@ -62,7 +62,7 @@ def command(
         flags["schema"] = read_schema(schema)
     request = SpawnRequest(read_prompt(prompt), adapter=adapter.profile.id, **flags)
     if dry_run:
-        _show_plan(plan(request), as_json)
+        show_plan(plan(request), as_json)
         return
     feed = Feed()
     with cancelled_by_signals() as cancel, feed.shown():
@@ -112,11 +112,11 @@ def cancelled_by_signals() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def _show_plan(planned: dict[str, Any], as_json: bool) -> None:
+def show_plan(planned: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json([planned])
         return
-    for argv in planned.pop("commands"):
+    for argv in planned.pop("commands", ()):
         click.echo(f"$ {printable(shlex.join(argv))}")
     for name, value in planned.items():
         if value or name == "tool_calls_recorded":

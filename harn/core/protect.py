@@ -58,7 +58,8 @@ def _forbidden(command: Command) -> str | None:
     if program in _HOOK:
         return "agent-hook"
     # A value must not pass for a flag: `harn erase --text --help` erases.
-    parsed = parse_args(command.args, ("--adapter", "--on-failure", "--text", "--reason", "--message"))
+    valued = ("--adapter", "--on-failure", "--text", "--reason", "--message", "--server")
+    parsed = parse_args(command.args, valued)
     if program not in _HARN or not parsed.operands or parsed.has("--help", "-h"):
         return None
     action = parsed.operands[0]

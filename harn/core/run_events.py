@@ -1,11 +1,12 @@
 """What a run tells its caller as it goes. `session_id` is a subagent's when a subagent did it."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from harn.core.action import Action
 from harn.core.events import Outcome
+from harn.core.loop import LoopStep
 from harn.core.result import Check, Failure
 from harn.core.usage import Tokens
 
@@ -59,6 +60,30 @@ class Retrying(RunEvent, frozen=True):
     failure: Failure
 
 
+class Question(Struct, frozen=True):
+    text: str
+    options: tuple[str, ...]
+    multiple: bool
+
+
+class Waiting(RunEvent, frozen=True):
+    """An attended session needs a person. `reason` is why a permission is asked for, if one was given."""
+
+    id: str
+    kind: Literal["permission", "question"]
+    text: str
+    reason: str | None
+    questions: tuple[Question, ...] = ()
+
+
+class WaitEnded(RunEvent, frozen=True):
+    id: str
+
+
+class TurnStarted(RunEvent, frozen=True):
+    """Told of attended sessions only."""
+
+
 class TurnEnded(RunEvent, frozen=True):
     outcome: Outcome
     failure: Failure | None = None
@@ -66,6 +91,12 @@ class TurnEnded(RunEvent, frozen=True):
 
 class Checked(RunEvent, frozen=True):
     check: Check
+
+
+class RoleEnded(RunEvent, frozen=True):
+    """A step of a loop is over."""
+
+    step: LoopStep
 
 
 class Notice(RunEvent, frozen=True):

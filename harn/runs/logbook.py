@@ -18,6 +18,7 @@ from harn.core.events import Event, now
 from harn.core.result import Denial, Failure, RunError, SpawnResult
 from harn.core.scrub import label
 from harn.core.text import dollars
+from harn.core.verdict import read_verdict
 from harn.ledger import live, queries
 from harn.ledger.journal import Journal
 from harn.ledger.store import reading
@@ -69,6 +70,8 @@ class Logbook:
         # A digest of a short prompt would give it away after it had been erased.
         content |= {"receipt": fields["receipt"]} if result.receipt else {}
         facts = {name: value for name, value in fields.items() if name not in ("answers", "receipt")}
+        if self._shared.get("role") == "reviewer" and result.ok:
+            facts["verdict"] = read_verdict(result.text or "") or "unclear"
         self.completed(facts | {"outcome": failure.outcome if failure else "succeeded"}, content)
 
     def write(self, item: Event | signals.Signal, patience: float = _LOCK_SECONDS) -> int | None:

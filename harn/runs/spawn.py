@@ -14,7 +14,7 @@ import msgspec
 from harn.adapters.registry import DEFAULT, get_adapter
 from harn.adapters.running import Connection
 from harn.core.errors import UsageError
-from harn.core.request import SpawnRequest
+from harn.core.request import SpawnRequest, StrPath
 from harn.core.result import Failure, RunError, SpawnResult
 from harn.runs.watch import OnEvent, Watch
 from harn.system.project import find_project
@@ -59,13 +59,18 @@ def new_run_id() -> str:
 
 def settled(request: SpawnRequest) -> SpawnRequest:
     """The request with real, absolute paths, each found from this process's own directory."""
-    if not os.path.isdir(request.cwd):
-        raise UsageError(f"{os.fspath(request.cwd)} is not a folder", "Give --cwd a folder that exists.")
+    cwd = real_folder(request.cwd)
     for file in request.files:
         if not os.path.isfile(file):
             raise UsageError(f"{os.fspath(file)} is not a file", "Give --file a file that exists.")
     files = [os.path.abspath(file) for file in request.files]
-    return replace(request, cwd=os.path.realpath(request.cwd), files=files)
+    return replace(request, cwd=cwd, files=files)
+
+
+def real_folder(path: StrPath) -> str:
+    if not os.path.isdir(path):
+        raise UsageError(f"{os.fspath(path)} is not a folder", "Give --cwd a folder that exists.")
+    return os.path.realpath(path)
 
 
 class _Run:

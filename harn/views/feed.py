@@ -4,11 +4,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from shlex import quote
 from typing import TYPE_CHECKING
 
 import click
 
 from harn.core import run_events as run
+from harn.core.control import TurnResult
+from harn.core.loop import LoopResult, LoopStep
 from harn.core.result import SpawnResult
 from harn.core.text import count, dollars, duration, one_line, printable
 from harn.views.terminal import dim, mark, summarize
@@ -77,6 +80,8 @@ class Feed:
                 self._doing = f"waiting for {one_line(event.model, 40)}"
             case run.Text():
                 return f"  {_safe(event.text, 160)}" if event.text.strip() else None
+            case run.WaitEnded():
+                self._doing = "going on"
             case run.ToolEnded():
                 return _call_line(event)
             case run.ToolStarted():
@@ -89,6 +94,11 @@ class Feed:
                 return mark("unknown", f"trying again after: {one_line(event.failure.message, 160)}")
             case run.Checked(check=check):
                 return f"{mark(check.outcome)} check  {_safe(check.command)}{_exit(check.exit_code)}"
+            case run.Waiting():
+                self._doing = "waiting for an answer"
+                return "\n".join(waiting_lines(event))
+            case run.RoleEnded(step=step):
+                return _role_line(step)
             case run.Notice():
                 return click.style(f"! {printable(event.message)}", fg="yellow")
         return None
@@ -101,11 +111,43 @@ class Feed:
         return "  ".join((self._doing, elapsed, *spent))
 
 
-def summary(result: SpawnResult) -> str:
+def summary(result: SpawnResult | TurnResult) -> str:
     """The last lines of a run: what it did and cost, and why it failed."""
     parts = [count(result.steps, "step"), dollars(result.cost_usd)] if result.steps else []
     parts += [f"{count(len(result.files_changed), 'file')} changed"] if result.files_changed else []
-    parts += [f"{len(result.denied)} denied"] if result.denied else []
+    parts += [f"{len(result.denied)} denied"] if isinstance(result, SpawnResult) and result.denied else []
+    return _ending(result, parts)
+
+
+def loop_summary(result: LoopResult) -> str:
+    parts = [count(result.rounds, "round"), dollars(result.cost_usd)] if result.steps else []
+    parts += [f"{count(len(result.files_changed), 'file')} changed"] if result.files_changed else []
+    return f"{_ending(result, parts)}\n  {dim(f'harn show {result.run_id}')}"
+
+
+def waiting_lines(wait: run.Waiting) -> Iterator[str]:
+    """What is asked, in full since it is to be approved, and the command that answers it."""
+    from harn.core.redact import redact
+
+    if wait.kind == "permission":
+        yield f"{mark('waiting', 'permission')}  {printable(redact(wait.text))}"
+    for question in wait.questions:
+        options = (", " if question.multiple else " | ").join(question.options)
+        yield f"{mark('waiting', 'question')}  {printable(redact(question.text))}  {dim(_safe(options, 400))}"
+    if wait.reason:
+        yield f"  {dim(_safe(wait.reason, 200))}"
+    yield printable(f"  harn session answer {quote(str(wait.session_id))} {quote(wait.id)}")
+
+
+def _role_line(step: LoopStep) -> str:
+    result = step.result
+    said = result.error_class or step.verdict or ("no clear verdict" if step.role == "reviewer" else "done")
+    good = result.ok and (step.role != "reviewer" or step.verdict == "PASS")
+    figures = [f"round {step.round}", *([dollars(result.cost_usd)] if result.steps else [])]
+    return f"{mark('succeeded' if good else 'failed', said)}  {dim(', '.join(figures))}"
+
+
+def _ending(result: SpawnResult | TurnResult | LoopResult, parts: list[str]) -> str:
     figures = ", ".join([*parts, duration(result.duration_ms)])
     if result.ok:
         return f"{mark('succeeded')} {figures}"

@@ -8,6 +8,7 @@ from harn.adapters.opencode import hooks, tools
 from harn.adapters.opencode.profile import PROFILE
 
 if TYPE_CHECKING:
+    from harn.adapters.controlling import Control
     from harn.adapters.history import History
     from harn.adapters.installing import Installer
     from harn.adapters.running import Runner
@@ -27,6 +28,11 @@ class OpenCode:
         from harn.adapters.opencode import runner
 
         return runner
+
+    def control(self) -> Control:
+        from harn.adapters.opencode import control
+
+        return control
 
     def history(self) -> History:
         from harn.adapters.opencode import history

@@ -26,9 +26,11 @@ _PATIENCE = 180  # Seconds. A folder's first request waits while its plugins are
 class ApiError(RunError):
     """The server refused a request, or, with no `status`, could not be reached."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, body: Any = None) -> None:
         super().__init__(failure("host_error", message))
         self.status = status
+        # The server's own name for the error. A proxy's 404 has none.
+        self.tag = (body.get("_tag") or body.get("name")) if isinstance(body, dict) else None
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,12 @@ class Api:
                 raise TimeoutError(f"no reply in {_PATIENCE} seconds")
         response = connection.getresponse()
         if response.status >= 300:
-            said = one_line(response.read(4000).decode(errors="replace"), 400)
+            refusal = response.read(4000)
+            said = one_line(refusal.decode(errors="replace"), 400)
             raise ApiError(
-                f"OpenCode answered {method} {path} with {response.status} {said}", response.status
+                f"OpenCode answered {method} {path} with {response.status} {said}",
+                response.status,
+                loads(refusal),
             )
         return response
 

@@ -1,5 +1,6 @@
 """What differs between the generations of OpenCode's server, behind one base class."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,16 +10,11 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from harn.adapters.opencode.api import Api, Subscription
 from harn.adapters.opencode.bus import Translator
 from harn.adapters.running import Heed
+from harn.core.control import Permission
 from harn.core.result import Failure, RunError
 from harn.core.usage import Total
 
-
-class Rule(NamedTuple):
-    """A permission. Of those that match a call, the last decides."""
-
-    action: str
-    resource: str
-    effect: str
+Rule = Permission
 
 
 class SessionInfo(NamedTuple):
@@ -71,6 +67,19 @@ class Driver(ABC):
         for session in tree:
             tree += self.children(session.id)
         return {session.id: session.total for session in tree}
+
+    def stop(self, root: str) -> bool:
+        """Interrupt until nothing is busy, as a subagent's end can wake its parent. False if nothing was."""
+        stopped = False
+        while (busy := self.busy()) and (
+            ours := [session for session in self.totals(root) if session in busy]
+        ):
+            for session in ours:
+                self.interrupt(session)
+            stopped = True
+            self.api.heed()
+            time.sleep(0.01)
+        return stopped
 
     def echo(self, event: dict[str, Any], session_id: str) -> bytes | None:
         """The stream's line for a bus event, on a host whose client cannot be relied on to print it."""

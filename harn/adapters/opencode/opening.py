@@ -27,19 +27,35 @@ class Opened(NamedTuple):
     usual_rules: list[Rule] | None  # To give the session back afterwards, if the run changed them.
 
 
-def open_session(driver: Driver, request: SpawnRequest) -> Opened:
+class Checked(NamedTuple):
+    agent: Agent
+    model: str | None
+    priced: set[str]
+
+
+def check_request(
+    driver: Driver, request: SpawnRequest, earlier: SessionInfo | None, variant: str | None = None
+) -> Checked:
+    """The agent and model that a request would get. A `variant` replaces the model's own."""
     models, agents = driver.models(), driver.agents()
-    earlier = _find(driver, request.resume) if request.resume else None
     if request.agent and request.agent not in agents:
         raise _refusal(
             f"No agent named {request.agent!r} can lead a session", "List them with: opencode agent list"
         )
-    agent = agents.get(request.agent or (earlier and earlier.agent) or "") or next(
-        iter(agents.values()), Agent(None, [])
-    )
+    agent = agents.get(request.agent or (earlier and earlier.agent) or "") or next(iter(agents.values()))
     model = request.named_model or (earlier and earlier.model) or agent.model or driver.default_model()
+    if model and variant:
+        model = f"{model.partition('#')[0]}#{variant}"
     _check_model(model, models, request)
-    priced = {name for name, known in models.items() if known.priced}
+    return Checked(agent, model, {name for name, known in models.items() if known.priced})
+
+
+def open_session(driver: Driver, request: SpawnRequest) -> Opened:
+    # `opencode run --session` would create a session that it does not find.
+    earlier = find_session(driver, request.resume) if request.resume else None
+    if request.resume and not earlier:
+        raise _refusal(f"OpenCode has no session {one_line(request.resume)}", "List them with: harn sessions")
+    agent, _, priced = check_request(driver, request, earlier)
 
     usual = earlier.rules if earlier else []
     if _READ_ONLY in usual:
@@ -60,15 +76,14 @@ def open_session(driver: Driver, request: SpawnRequest) -> Opened:
     return Opened(session, None if session.id == earlier.id else earlier.id, priced, restore)
 
 
-def _find(driver: Driver, session_id: str) -> SessionInfo:
-    """`opencode run --session` would create a session that it does not find."""
+def find_session(driver: Driver, session_id: str) -> SessionInfo | None:
+    """None only if the server itself says that there is none, or the text cannot be an id."""
     try:
-        if _SESSION_ID.fullmatch(session_id):
-            return driver.session(session_id)
+        return driver.session(session_id) if _SESSION_ID.fullmatch(session_id) else None
     except ApiError as error:
-        if error.status not in (400, 404):
+        if error.tag not in ("SessionNotFoundError", "NotFoundError"):
             raise
-    raise _refusal(f"OpenCode has no session {one_line(session_id)}", "List them with: harn sessions")
+    return None
 
 
 def _check_model(model: str | None, models: dict[str, Model], request: SpawnRequest) -> None:

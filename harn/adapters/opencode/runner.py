@@ -8,7 +8,7 @@ from typing import Any
 from harn.adapters.opencode import sealed
 from harn.adapters.opencode.driver import Driver, understood
 from harn.adapters.opencode.host import find_host
-from harn.adapters.opencode.opening import Opened, open_session
+from harn.adapters.opencode.opening import Opened, check_request, open_session
 from harn.adapters.opencode.server import DRIVERS, Server, own_server
 from harn.adapters.opencode.spawn_opencode import run_argv, spawn_opencode, within
 from harn.adapters.running import Heed, Turn, Watcher
@@ -51,6 +51,9 @@ class Connection:
     @property
     def pid(self) -> int | None:
         return self.server.pid
+
+    def check(self, request: SpawnRequest, heed: Heed) -> None:
+        check_request(self.server.driver(str(request.cwd), heed), request, None)
 
     @contextmanager
     def open(self, request: SpawnRequest, heed: Heed) -> Iterator["Conversation"]:

@@ -55,7 +55,7 @@ class V2(Driver):
         places = [entry.get("path") or "a remote source" for entry in self._here("/api/config")]
         return [place for place in places if not place.startswith(own_folder)]
 
-    def create(self, title: str, rules: Sequence[Rule]) -> SessionInfo:
+    def create(self, title: str | None, rules: Sequence[Rule]) -> SessionInfo:
         body = {"title": title, "location": {"directory": self.directory}, "permissions": _wire(rules)}
         return _info(self.api.call("POST", "/api/session", body)["data"])
 
@@ -63,7 +63,7 @@ class V2(Driver):
         return _info(self.api.call("GET", f"/api/session/{session_id}")["data"])
 
     def children(self, session_id: str) -> list[SessionInfo]:
-        return [_info(row) for row in self._paged("/api/session", 100, parentID=session_id)]
+        return [_info(row) for row in self.paged("/api/session", 100, parentID=session_id)]
 
     def fork(self, session_id: str) -> SessionInfo:
         copy = _info(self.api.call("POST", f"/api/session/{session_id}/fork", {})["data"])
@@ -87,10 +87,10 @@ class V2(Driver):
         self.api.call("POST", f"/api/session/{session_id}/interrupt")
 
     def messages(self, session_id: str, page: int = 4) -> Iterator[Message]:
-        return map(_message, self._paged(f"/api/session/{session_id}/message", page, order="desc"))
+        return map(_message, self.paged(f"/api/session/{session_id}/message", page, order="desc"))
 
     def taken_over(self, session_id: str, since: int) -> bool:
-        notes = self._paged(f"/api/session/{session_id}/message", 20, order="desc", type="synthetic")
+        notes = self.paged(f"/api/session/{session_id}/message", 20, order="desc", type="synthetic")
         recent = takewhile(lambda row: row["time"]["created"] >= since, notes)
         return any(row.get("metadata", {}).get("notice") == "restart" for row in recent)
 
@@ -101,7 +101,7 @@ class V2(Driver):
     def _here(self, path: str) -> Any:
         return self.api.call("GET", path, query={"location[directory]": self.directory})
 
-    def _paged(self, path: str, limit: int, **query: str) -> Iterator[Fields]:
+    def paged(self, path: str, limit: int, **query: str) -> Iterator[Fields]:
         while True:
             page = self.api.call("GET", path, query={"limit": limit, **query})
             yield from page["data"]
