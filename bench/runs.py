@@ -21,7 +21,7 @@ _DEADLINE = 4
 
 def measure(quick: bool) -> Iterator[Figure]:
     for wired in (True, False):
-        with _sandbox() as box:
+        with sandbox() as box:
             if wired:
                 box.init()
             bare, ours = _paired(box, 3 if quick else 15)
@@ -29,7 +29,7 @@ def measure(quick: bool) -> Iterator[Figure]:
             yield Figure(f"opencode run --standalone, one tool call, {where}", statistics.median(bare), "s")
             ratio = statistics.median(b / a for a, b in zip(bare, ours, strict=True))
             yield Figure(f"harn run over that, {where}", ratio, "times", 1.25)
-    with _sandbox() as box:
+    with sandbox() as box:
         box.init()
         late = max(_overrun(box) for _ in range(1 if quick else 5))
         yield Figure("harn run returns after its deadline, mid-shell, worst", late, "s", 2)
@@ -39,7 +39,7 @@ def measure(quick: bool) -> Iterator[Figure]:
 
 
 @contextmanager
-def _sandbox() -> Iterator[Any]:
+def sandbox() -> Iterator[Any]:
     with (
         tempfile.TemporaryDirectory() as folder,
         ScriptedModel() as model,

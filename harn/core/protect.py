@@ -62,7 +62,8 @@ def _forbidden(command: Command) -> str | None:
     parsed = parse_args(command.args, valued)
     if program not in _HARN or not parsed.operands or parsed.has("--help", "-h"):
         return None
-    action = parsed.operands[0]
+    # Each level of a command takes a `--` of its own: `harn -- session -- answer` answers.
+    action, *rest = [word for word in parsed.operands if word != "--"] or [""]
     if action in ("init", "deinit", "erase", "prune"):
         return (
             None
@@ -71,4 +72,4 @@ def _forbidden(command: Command) -> str | None:
         )
     if action == "verify" and parsed.has("--acknowledge"):
         return "harn verify --acknowledge"
-    return "harn session answer" if action == "session" and "answer" in parsed.operands[1:2] else None
+    return "harn session answer" if action == "session" and rest[:1] == ["answer"] else None

@@ -134,7 +134,7 @@ class Turn(Events):
     def _goes_on(self, turn: running.Turn) -> bool:
         if turn.failure or self._stop_check is None:
             return False
-        check, handed_back = self._stop_check.outcome(self._closed, self._warn)
+        check, handed_back = self._stop_check.outcome(self._closed)
         if check:
             self._check = check
             self._heard.put(run.Checked(self._session_id, check))

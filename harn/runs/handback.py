@@ -28,28 +28,26 @@ class StopCheck:
         with lookup.ledger_of(project) as db:
             self._since = queries.last_seq(db)
 
-    def outcome(self, closed: threading.Event, warn: Callable[[str], None]) -> tuple[Check | None, bool]:
+    def outcome(self, closed: threading.Event) -> tuple[Check | None, bool]:
         """The check that the turn just ended has earned, if any, and whether the agent has it back."""
         lookup.await_recorder(self._project, [self._session], _RECORDER_SECONDS)
         if not (self._handed_back or self._latest("files.changed")):
             return None, False
+        command = self._settings.check or ""
         deadline = time.monotonic() + self._settings.timeout_seconds + _RECORDER_SECONDS
         while (event := self._latest("check.completed")) is None:
             if closed.wait(0.05) or time.monotonic() > deadline:
-                warn("The stop check's result did not come.")
-                return None, False
+                return Check(command, "unknown", None, ""), False
             self._alive()
-        facts, output = event.facts, event.content.get("output") or ""
+        facts, tail = event.facts, (event.content.get("output") or "")[-_OUTPUT_CHARACTERS:]
         self._since, self._handed_back = event.seq, facts["handed_back"]
-        command = self._settings.check or ""
-        return Check(
-            command, facts["outcome"], facts["exit_code"], output[-_OUTPUT_CHARACTERS:]
-        ), self._handed_back
+        return Check(command, facts["outcome"], facts["exit_code"], tail), self._handed_back
 
     def failure(self, check: Check) -> Failure | None:
         if check.outcome == "succeeded" or self._settings.mode != "enforce":
             return None
-        return Failure("check_failed", f"The check `{check.command}` still fails", "Run it to see why.")
+        how = "did not finish" if check.exit_code is None else "still fails"
+        return Failure("check_failed", f"The check `{check.command}` {how}", "Run it to see why.")
 
     def _latest(self, kind: str) -> Recorded | None:
         with lookup.ledger_of(self._project) as db:

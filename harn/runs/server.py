@@ -137,8 +137,8 @@ class Server:
 
     def keep(self, session: Session, events: Events) -> None:
         """Close these events with the server."""
-        for earlier, its in list(self._followed.items()):
-            if earlier.done and its.id == session.id:
+        for earlier in list(self._followed):
+            if earlier.done:
                 self._followed.pop(earlier, None)
         self._followed[events] = session
 

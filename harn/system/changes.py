@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,22 +43,21 @@ class Changes:
         warn: Callable[[str], None],
     ) -> None:
         self._root, self._env, self._heed, self._warn = root, env, heed, warn
+        self._own: dict[str, str] = {}
         index, objects = (self._git("rev-parse", "--git-path", name)[:-1] for name in ("index", "objects"))
         (scratch / "objects/info").mkdir(parents=True)
         (scratch / "objects/info/alternates").write_bytes(os.path.join(os.fsencode(root), objects) + b"\n")
         with suppress(FileNotFoundError):
             # With the times that the user's index knows, unchanged files are not read again.
             shutil.copy2(root / os.fsdecode(index), scratch / "index")
-        self._env = {
-            **env,
-            "GIT_INDEX_FILE": f"{scratch}/index",
-            "GIT_OBJECT_DIRECTORY": f"{scratch}/objects",
-        }
-        self._start = self._tree()
+        self._own = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_OBJECT_DIRECTORY": f"{scratch}/objects"}
+        self._start, self._staged = self._tree(), self._users_index()
 
     def diff(self, heed: Callable[[], None]) -> Diff:
         """From the start until now, new files included and ignored files not."""
         self._heed = heed
+        if self._users_index() != self._staged:
+            self._warn("Something other than harn changed the git index meanwhile. See: git status")
         compare = ("diff-tree", "-r", self._start, self._tree())
         rows = [row.split(b"\t", 2) for row in self._git(*compare, "--numstat", "-z").split(b"\0") if row]
         files = [
@@ -72,12 +72,26 @@ class Changes:
         self._git("add", "--all", "--ignore-errors", partly=True)
         return self._git("write-tree").decode().strip()
 
-    def _git(self, *args: str, on_line: Callable[[bytes], None] | None = None, partly: bool = False) -> bytes:
+    def _users_index(self) -> bytes:
+        """A digest of what is staged. The file itself changes whenever git refreshes its times."""
+        digest = sha256()
+        self._git("ls-files", "--stage", on_line=digest.update, own=False)
+        return digest.digest()
+
+    def _git(
+        self,
+        *args: str,
+        on_line: Callable[[bytes], None] | None = None,
+        partly: bool = False,
+        own: bool = True,
+    ) -> bytes:
         """With `partly`, exit code 1 means that some paths were passed over."""
         output = bytearray()
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         try:
-            child = Child(["git", *settings, *args], self._env, str(self._root))
+            child = Child(
+                ["git", *settings, *args], {**self._env, **(self._own if own else {})}, str(self._root)
+            )
         except OSError as error:
             raise RunError(Failure("host_missing", f"git does not start: {error.strerror}")) from None
         code = child.finish(on_line or output.extend, self._heed)
