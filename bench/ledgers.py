@@ -169,7 +169,7 @@ class _Session:
         team, luck, child = self.team, self.random.random() if output is None else 1, None
         action = team.adapter.action(tool, arguments, team.root)
         call: dict[str, Any] = {"call_id": team.name("call"), "input": arguments, "action": action}
-        call |= {"message_id": message, "private": False}
+        call |= {"message_id": message}
         verdict = Verdict("allow")
         if luck < 0.015:
             verdict = Verdict("deny" if luck < 0.004 else "ask", "house-rule", "Ask first.")

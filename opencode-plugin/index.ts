@@ -2,7 +2,7 @@
 // replies. It decides nothing. It is one file, with no imports beyond node:, so that it needs no install.
 import { type ChildProcessWithoutNullStreams, type StdioOptions, spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
-import { closeSync, existsSync, openSync, readFileSync, readSync, unlinkSync } from "node:fs"
+import { closeSync, existsSync, openSync, readFileSync, readSync, realpathSync, unlinkSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { delimiter, dirname, isAbsolute, join, relative, resolve } from "node:path"
 import { fileURLToPath } from "node:url"
@@ -430,11 +430,7 @@ class Bridge {
   }
 }
 
-function standsAside(): boolean {
-  if (findLauncher()) return false
-  console.error("harn is not installed on this machine, so this session is neither guarded nor recorded.")
-  return true
-}
+const STANDING_ASIDE = "harn is not installed on this machine, so sessions here are neither guarded nor recorded."
 
 /** Wait until a session is announced. The first caller gets its introduction. */
 async function introduce(session: Session): Promise<string | undefined> {
@@ -462,12 +458,21 @@ function shellOutcome({ status, exit }: Shell) {
 }
 
 async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undefined> {
-  if (standsAside()) return
+  const note = (sessionID: string, text: string, resume = false) => ctx.session.synthetic({ sessionID, text, resume })
+  if (!findLauncher()) {
+    // V2 shows a plugin's output nowhere, so this goes into the first session.
+    let said: Promise<unknown> | undefined
+    await ctx.session.hook("prompt", async ({ sessionID }) => {
+      said ??= note(sessionID, STANDING_ASIDE).catch(() => {})
+      await said
+    })
+    return
+  }
   const directory = ctx.location.directory
+  const worktree = realpathSync(ctx.location.project.directory)
   const longLived = !process.argv.includes("--stdio") || process.env.HARN_LONG_LIVED === "1"
   const get = (sessionID: string) => ctx.session.get({ sessionID })
   const bridge = new Bridge(directory, longLived, async (id) => ({ ...(await get(id)), version: ctx.app.version }))
-  const note = (sessionID: string, text: string, resume = false) => ctx.session.synthetic({ sessionID, text, resume })
   const starting: { command: unknown; call: Call; session: string }[] = []
   const background = new Map<string, (shell: Shell, time: number) => void>()
   bridge.recorder.onPrompt = (sessionID, text) => note(sessionID, text, true)
@@ -599,7 +604,8 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
       }
       case "session.step.ended":
       case "session.step.failed": {
-        const { assistantMessageID: id, cost, tokens, files } = event.data
+        const { assistantMessageID: id, cost, tokens } = event.data
+        const files = event.data.files?.map((file) => join(worktree, file))
         if (event.type === "session.step.ended" && event.data.finish === "tool-calls") session.answer = ""
         if (tokens) session.spend("usage", { ...(session.step as Step), id, cost, tokens, files }, { time })
         return
@@ -717,8 +723,11 @@ function v1Response(tool: string, output: string, metadata: Record<string, unkno
   }
 }
 
-async function server({ client, directory, worktree }: PluginInput): Promise<Hooks> {
-  if (standsAside()) return {}
+async function server({ client, directory }: PluginInput): Promise<Hooks> {
+  if (!findLauncher()) {
+    console.error(STANDING_ASIDE)
+    return {}
+  }
   const describe = async (id: string) => (await client.session.get({ path: { id } })).data as Info
   const bridge = new Bridge(directory, !process.argv.includes("run"), describe)
   const endings = new Map<string, [outcome: string, error?: string]>()
@@ -745,7 +754,7 @@ async function server({ client, directory, worktree }: PluginInput): Promise<Hoo
       Object.assign(step, { cost: part.cost, tokens: part.tokens, files: part.snapshot ? [] : undefined })
       if (part.reason === "tool-calls") session.answer = ""
     }
-    if (part.type === "patch" && step) step.files = part.files.map((file: string) => relative(worktree, file))
+    if (part.type === "patch" && step) step.files = part.files
     if (part.state?.status === "pending") {
       // V1 does not show the input yet, so a stand-in takes the recorder down the same path.
       session.rehearse({ tool: part.tool, input: { command: "ls a | cat", filePath: "a" } }, part.callID)
@@ -838,6 +847,8 @@ async function server({ client, directory, worktree }: PluginInput): Promise<Hoo
     },
     "shell.env": async ({ sessionID }, { env }) => {
       if (sessionID) env.OPENCODE_SESSION_ID = sessionID
+      // With the password of a server that harn started, an agent could answer its own questions.
+      if (process.env.HARN_BROOD) env.OPENCODE_SERVER_PASSWORD = ""
     },
     event: async ({ event }) => {
       const known = bridge.sessions.get((event as V1Event).properties?.sessionID)

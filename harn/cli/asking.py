@@ -13,6 +13,7 @@ from harn.core.errors import HarnError, UsageError
 from harn.core.events import now
 from harn.core.text import one_line
 from harn.core.when import parse_when
+from harn.ledger.anchor import read_anchor
 from harn.ledger.store import reading
 from harn.system.project import Project, find_project
 from harn.views.terminal import note
@@ -20,7 +21,12 @@ from harn.views.terminal import note
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Row = TypeVar("_Row")
 _MOST_COMPLETIONS = 50
-NOTHING_YET = "Nothing has been recorded here. To check the wiring, run: harn doctor"
+
+
+def why_empty(project: Project) -> str:
+    if read_anchor(project):
+        return "The ledger is missing or empty, and it once held events. Run: harn verify"
+    return "Nothing has been recorded here. To check the wiring, run: harn doctor"
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from harn.wiring.plan import survey
 @json_option
 def command(adapter: Adapter, dry_run: bool, force: bool, as_json: bool) -> None:
     """Remove what init wrote. The ledger and the config stay."""
-    project = find_project()
+    project = find_project(nested=True)
     # Someone else's file is left alone. One that may hold harn's region has to be mended first.
     pieces = [
         piece

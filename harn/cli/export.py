@@ -10,7 +10,7 @@ from typing import IO
 
 import click
 
-from harn.cli.asking import session_option, since_option
+from harn.cli.asking import session_option, since_option, why_empty
 from harn.core.errors import UsageError
 from harn.core.text import count
 from harn.ledger.exported import Export
@@ -82,6 +82,8 @@ def _write(project: Project, form: str, output: Path | None, session: str | None
                     file.write(line)
                     if not number % _PROGRESS_STEP:
                         advance(_PROGRESS_STEP)
+    if not (export.count or export.filtered):
+        note(why_empty(project))
     if output or not export.count:
         note(f"Wrote {count(export.count, 'event')}" + (f" to {output}" if output else ""))
 

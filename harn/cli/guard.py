@@ -46,6 +46,10 @@ def check(
     """
     if line is None and not tool and not paths:
         raise UsageError("There is nothing to check", 'Give a "COMMAND", a --tool or a --path.')
+    if tool and (meant := adapter.profile.meant(tool)):
+        click.echo(
+            f"{adapter.profile.name} has no built-in {printable(tool)}. Did you mean {meant}?", err=True
+        )
     project = find_project()
     policy = Policy(load_config(project).guard.rules, places_of(project, adapter))
     verdict = policy.decide(_action(adapter, line, tool, paths))

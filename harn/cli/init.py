@@ -37,7 +37,7 @@ def command(
         raise UsageError(
             "--check changes nothing, so it takes neither --force nor --dry-run", "Leave one out."
         )
-    project, again = find_project(), init_command(adapter)
+    project, again = find_project(nested=True), init_command(adapter)
     pieces = survey(project, adapter, on_failure)
     if check:
         findings = [piece.finding(again) for piece in pieces]

@@ -94,7 +94,7 @@ def command(
         if most:
             events = asking.latest(list(events), most, "events")
         if not show(db, events) and not follow:
-            note("No event matches." if head.seq else asking.NOTHING_YET)
+            note("No event matches." if head.seq else asking.why_empty(find_project()))
     if follow:
         from harn.ledger.follow import follow as stretches
 

@@ -1,5 +1,6 @@
 """The `harn` entry point. A subcommand's module is imported only when it runs, to keep start-up short."""
 
+import errno
 import os
 import sys
 from importlib import import_module
@@ -91,6 +92,8 @@ def main() -> None:
     except HarnError as error:
         _fail(error)
     except OSError as error:
+        if error.errno == errno.ENOSPC:  # Or Python would try to flush the output again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
         _fail(HarnError(f"{place}{error.strerror or error}"))
 

@@ -26,7 +26,11 @@ def command(limit: int | None, everything: bool, since: int | None, as_json: boo
         if as_json:
             print_json(_public(session, totals.opening_prompt(db, session.id)) for session in found)
         elif not found:
-            note(asking.NOTHING_YET if since is None else "No session has been active since then.")
+            note(
+                asking.why_empty(find_project())
+                if since is None
+                else "No session has been active since then."
+            )
         else:
             header = ("session", "last active", "state", "turns", "calls", "cost", "title")
             rows = [

@@ -1,13 +1,13 @@
-"""The recorder's account of tool calls, the waits that hold them up, and the files they change."""
+"""The recorder's account of tool calls, and of the waits that hold them up."""
 
 from typing import Any
-from zlib import crc32
 
-from harn.core.action import Action, Verdict
+from harn.core import changes
+from harn.core.action import Verdict
 from harn.core.events import Outcome
-from harn.core.scrub import label, size_of
-from harn.core.signals import ToolEnd, ToolExit, ToolResult, ToolSignal, ToolStart, Usage, WaitEnd, WaitStart
-from harn.core.state import OpenCall, OpenStep, OpenWait
+from harn.core.scrub import label, size_of, withhold
+from harn.core.signals import ToolEnd, ToolExit, ToolResult, ToolSignal, ToolStart, WaitEnd, WaitStart
+from harn.core.state import OpenCall, OpenWait, fingerprint
 from harn.core.step import Step
 
 _REMEMBERED = 16
@@ -33,10 +33,7 @@ def end(step: Step, signal: ToolEnd) -> None:
             _close(step, nested, ToolResult(outcome="unknown"))
     _close(step, call_id, signal.result)
     if action and action.writes and signal.result.outcome == "succeeded":
-        paths = [step.relative(action.cwd, path) for path in action.writes]
-        step.emit("files.changed", {"source": "tool"}, call_id, paths=paths, worktree=step.root)
-        if signal.message_id:
-            _step_of(step, signal.message_id).edited += map(_fingerprint, paths)
+        changes.edited(step, signal, action, call_id)
 
 
 def exit_later(step: Step, signal: ToolExit) -> None:
@@ -52,23 +49,14 @@ def start_wait(step: Step, signal: WaitStart) -> None:
         call_id = next(sharing, signal.tool_use_id)
         state.waits[signal.wait_id] = OpenWait(signal.kind, step.time, call_id)
         facts = {"kind": signal.kind, "wait_id": signal.wait_id}
-        step.emit("wait.started", facts, call_id, question=signal.question)
+        call = state.calls.get(call_id or "")
+        # The question quotes the command, which may be withheld.
+        step.emit("wait.started", facts, call_id, question=None if call and call.private else signal.question)
 
 
 def end_wait(step: Step, signal: WaitEnd) -> None:
     if signal.wait_id in step.state.waits:
         _close_wait(step, signal.wait_id, _WAIT_OUTCOMES.get(signal.reply, "succeeded"), signal.reply)
-
-
-def note_side_effects(step: Step, signal: Usage) -> None:
-    """Charge the files that changed during a model response to its calls that could have changed them."""
-    made = step.state.steps.pop(signal.message_id or "", None)
-    if made is None or not made.calls:
-        return
-    edited = set(made.edited)
-    paths = None if signal.files is None else [p for p in signal.files if _fingerprint(p) not in edited]
-    if paths != []:
-        _emit_side_effects(step, made, paths)
 
 
 def close_all(step: Step, outcome: Outcome) -> None:
@@ -77,15 +65,7 @@ def close_all(step: Step, outcome: Outcome) -> None:
         _close_wait(step, wait_id, outcome, None)
     for call_id in [i for i, call in reversed(state.calls.items()) if not call.by_user]:
         _close(step, call_id, ToolResult(outcome=outcome))
-    for made in state.steps.values():
-        if made.calls:
-            _emit_side_effects(step, made, None)
-    state.steps.clear()
-
-
-def _emit_side_effects(step: Step, made: OpenStep, paths: list[str] | None) -> None:
-    facts = {"source": "snapshot", "call_ids": made.calls, "duration_ms": step.since(made.started)}
-    step.emit("files.changed", facts if paths else facts | {"paths": None}, paths=paths, worktree=step.root)
+    changes.abandon(step)
 
 
 def _open(step: Step, signal: ToolSignal, verdict: Verdict | None) -> str:
@@ -103,18 +83,20 @@ def _open(step: Step, signal: ToolSignal, verdict: Verdict | None) -> str:
         facts["parent_call_id"], call_id = call_id, f"{call_id}.{state.nested}"
     if signal.by_user:
         facts["by_user"] = True
-    if action.opaque and signal.message_id and facts["decision"] != "deny":
-        _step_of(step, signal.message_id).calls.append(call_id)
-    private = bool(signal.private)
+    if action.opaque and facts["decision"] != "deny":
+        changes.expect(step, signal, action, call_id)
+    touched = signal.touched
+    private = bool(touched and touched.private)
     state.calls[call_id] = OpenCall(
-        signal.call_id, facts["tool"], step.time, _fingerprint(signal.input), private, signal.by_user
+        signal.call_id, facts["tool"], step.time, fingerprint(signal.input), private, signal.by_user
     )
+    named = action.reads + action.writes or (touched.writes if touched and private else ())
     step.emit(
         "tool.requested",
         facts,
         call_id,
-        input=_without_file_content(signal.input, action) if private else signal.input,
-        paths=[step.relative(action.cwd, path) for path in action.reads + action.writes] or None,
+        input=withhold(signal.input, action, touched) if touched and private else signal.input,
+        paths=[step.relative(action.cwd, path) for path in named] or None,
         cwd=signal.cwd if signal.cwd != step.root else None,
         reason=verdict and verdict.reason,
     )
@@ -128,14 +110,16 @@ def _find(step: Step, signal: ToolEnd) -> str | None:
     if signal.action:
         found = [i for i in found if calls[i].tool == label(signal.action.tool)]
         if len(found) > 1:
-            fingerprint = _fingerprint(signal.input)
-            found.sort(key=lambda i: calls[i].fingerprint != fingerprint)
+            wanted = fingerprint(signal.input)
+            found.sort(key=lambda i: calls[i].fingerprint != wanted)
     return found[0] if found else None
 
 
 def _close(step: Step, call_id: str, result: ToolResult) -> None:
     state = step.state
     call = state.calls.pop(call_id)
+    if result.outcome == "denied":
+        changes.excuse(step, call_id)
     state.closed = [*state.closed[1 - _REMEMBERED :], call_id]
     # The answer to a question can be announced after the call it released, so its wait stays open.
     asked = [w for w in state.waits.values() if w.call == call_id and w.kind == "permission"]
@@ -173,20 +157,3 @@ def _close_wait(step: Step, wait_id: str, outcome: Outcome, reply: str | None) -
         "duration_ms": elapsed,
     }
     step.emit("wait.ended", facts, wait.call)
-
-
-def _step_of(step: Step, message_id: str) -> OpenStep:
-    return step.state.steps.setdefault(message_id, OpenStep(step.time))
-
-
-def _without_file_content(arguments: Any, action: Action) -> dict[str, Any]:
-    """The arguments of a call on a credentials file, with only a size for any text meant for it."""
-    names = {action.command, action.cwd, *action.reads, *action.writes}
-    return {
-        name: value if not isinstance(value, str) or value in names else f"[{size_of(value)} bytes withheld]"
-        for name, value in (arguments.items() if isinstance(arguments, dict) else ())
-    }
-
-
-def _fingerprint(value: Any) -> int:
-    return crc32(ascii(value).encode())

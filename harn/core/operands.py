@@ -19,6 +19,7 @@ class Use(IntFlag):
     DISPLACES = 8  # Takes away the path and all below it, as a move does.
     DELETES = 16  # Recursively.
     UNLINKS = 32  # Acts on a link itself, and leaves its target alone.
+    COPIES = 64  # Reads all that is below it too.
 
 
 Uses = Iterable[tuple[str, Use]]
@@ -26,13 +27,15 @@ Uses = Iterable[tuple[str, Use]]
 _REMOVED = Use.WRITES | Use.UNLINKS
 _MOVED = _REMOVED | Use.DISPLACES | Use.READS
 _DELETED = _REMOVED | Use.DISPLACES | Use.DELETES
+_COPIED = Use.READS | Use.COPIES
 _EDITED = Use.READS | Use.WRITES
 
 _TEXT = names("--message --title --body --exclude --include --exclude-dir --ignore --grep --set --header")
-_OUTPUTS = names("-o --output --output-file --outfile --out-file --output-document -out -keyout")
+_OUTPUTS = names("-o --output --output-file --outfile --out-file --output-document -out -keyout --transcript")
 _KEYS = names("--key --private-key --key-file --keyfile --identity-file --ssl-keyfile -key -inkey -CAkey")
 _COMMON = _TEXT | _OUTPUTS | _KEYS
 _IN_PLACE = ("--write", "--fix", "--in-place", "--inplace")
+_ONLY_LOOKS = names("--check --check-only --diff -l")
 _SEARCH = names(
     "-e -f -A -B -C -m -g --regexp --file --glob --iglob --include --exclude --exclude-dir --type --max-count"
 )
@@ -60,9 +63,9 @@ def _all(use: Use, valued: str = "") -> Callable[[Sequence[str]], Uses]:
     return lambda args: _each(parse_args(args, options).operands, use)
 
 
-def _unknown(args: Sequence[str]) -> Uses:
+def _unknown(args: Sequence[str], formats: bool = False) -> Uses:
     parsed, use = parse_args(args, _COMMON), Use.READS
-    if parsed.options and parsed.has(*_IN_PLACE):
+    if formats or (parsed.options and parsed.has(*_IN_PLACE)):
         use |= Use.MAY_WRITE
     for word in parsed.operands:
         yield word, use
@@ -74,6 +77,11 @@ def _unknown(args: Sequence[str]) -> Uses:
                 value.removeprefix("@"),
                 Use.MAY_WRITE if name in _OUTPUTS else Use.NAMES if name in _KEYS else use,
             )
+
+
+def _formatter(verb: str | None) -> Callable[[Sequence[str]], Uses]:
+    """One that rewrites its files unless it is told only to look."""
+    return lambda args: _unknown(args, (verb is None or verb in args[:1]) and _ONLY_LOOKS.isdisjoint(args))
 
 
 def _remove(args: Sequence[str]) -> Uses:
@@ -113,9 +121,9 @@ def _sync(args: Sequence[str]) -> Uses:
         return _each(parsed.operands, Use.NAMES)
     *sources, target = parsed.operands
     if ":" in target:
-        return _each(sources, Use.READS)
+        return _each(sources, _COPIED)
     mirrors = parsed.has("--delete") and sources[0].endswith("/") and not parsed.has("--exclude", "--filter")
-    return [*_each(sources, Use.READS), *([(target, _DELETED)] if mirrors else _arrivals(sources, target))]
+    return [*_each(sources, _COPIED), *([(target, _DELETED)] if mirrors else _arrivals(sources, target))]
 
 
 def _after_program(parsed: Parsed, use: Use, *program_options: str) -> Uses:
@@ -125,7 +133,10 @@ def _after_program(parsed: Parsed, use: Use, *program_options: str) -> Uses:
 
 
 def _search(args: Sequence[str]) -> Uses:
-    return _after_program(parse_args(args, _SEARCH), Use.READS, "-e", "--regexp", "--files")
+    parsed = parse_args(args, _SEARCH)
+    filters = [] if parsed.has("--files") else parsed.values("--include", "-g", "--glob")
+    wanted = [name for name in filters if not name.startswith("!")]
+    return [*_after_program(parsed, Use.READS, "-e", "--regexp", "--files"), *_each(wanted, Use.READS)]
 
 
 def _sed(args: Sequence[str]) -> Uses:
@@ -215,7 +226,7 @@ def _unpack(args: Sequence[str]) -> Uses:
     parsed = parse_args(args, names("-C -d --directory --exclude"))
     extracts = parsed.has("-x", "-d", "--extract") or (bool(args) and args[0].isalpha() and "x" in args[0])
     folders = parsed.values("-C", "-d", "--directory") if extracts else []
-    return _each(parsed.operands, Use.READS) + _each(folders, Use.MAY_WRITE)
+    return _each(parsed.operands, _COPIED) + _each((_inside(f, UNKNOWN) for f in folders), Use.MAY_WRITE)
 
 
 def _compress(args: Sequence[str]) -> Uses:
@@ -239,7 +250,7 @@ _PROGRAMS: dict[str, Callable[[Sequence[str]], Uses]] = {
         "touch truncate": _all(Use.WRITES, "-s -r -d -t --size --reference --date"),
         "mkdir chmod chown chgrp chattr": _all(Use.MAY_WRITE),
         "vi vim nvim nano ed ex emacs patch dos2unix unix2dos": _all(Use.READS | Use.MAY_WRITE),
-        "cp": _transfer(Use.READS),
+        "cp": _transfer(_COPIED),
         "install": _transfer(Use.READS, "-m -o -g"),
         "ln": _transfer(Use.READS),
         "mv": _transfer(_MOVED),
@@ -249,7 +260,10 @@ _PROGRAMS: dict[str, Callable[[Sequence[str]], Uses]] = {
         "perl ruby": _perl,
         "awk gawk mawk": _awk,
         "jq yq": _query,
+        "black isort rustfmt": _formatter(None),
+        "ruff": _formatter("format"),
         "dd": _dd,
+        "zip": _all(_COPIED, "-x -P"),
         "find": _find,
         "git": _git,
         "sqlite3": _sqlite,

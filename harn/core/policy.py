@@ -27,13 +27,13 @@ class Policy:
         self._by_command: dict[tuple[str, str], list[int]] = defaultdict(list)
         self._by_tool: dict[str, list[int]] = defaultdict(list)
         self._by_clue: list[tuple[str, int]] = []
-        self._on_removal: list[int] = []
+        self._by_folder: list[int] = []
         for number, matcher in enumerate(self._matchers):
             if command := matcher.command:
                 self._by_command[command.program, command.words[0] if command.words else ""].append(number)
             elif matcher.paths or matcher.rule.removes:
                 if matcher.rule.removes or (matcher.paths and matcher.paths.anchors):
-                    self._on_removal.append(number)
+                    self._by_folder.append(number)
                 self._by_clue += [(clue, number) for clue in (matcher.paths.clues if matcher.paths else ())]
             elif matcher.tool:
                 self._by_tool["*" if "*" in matcher.tool else matcher.tool].append(number)
@@ -68,8 +68,8 @@ class Policy:
         if touched.each:
             paths = "\n".join([touch.path for touch in touched.each])
             numbers.update([number for clue, number in self._by_clue if clue in paths])
-            if any(Use.DISPLACES in touch.use for touch in touched.each):
-                numbers.update(self._on_removal)
+            if any(touch.use & (Use.DISPLACES | Use.COPIES) for touch in touched.each):
+                numbers.update(self._by_folder)
         matchers = (self._matchers[number] for number in sorted(numbers))
         return next((matcher.rule for matcher in matchers if matcher.match(tool, touched)), None)
 
@@ -80,7 +80,7 @@ class _Matcher:
         self.tool = _tool_name(rule.tool) if rule.tool else None
         self.command = CommandPattern(rule.command, rule.flags) if rule.command else None
         self.paths = PathPatterns(rule.paths, places.root, places.home) if rule.paths else None
-        self._entries = places.entries
+        self._entries, self._root = places.entries, places.root
         folders = [places.home + f[1:] if f.partition("/")[0] == "~" else f for f in rule.removes]
         folders = [located(folder, places.root) for folder in folders]
         self._folders = {*folders, *map(places.resolve, folders)}
@@ -115,6 +115,10 @@ class _Matcher:
             above = path.rstrip("/") + "/"
             if any(anchor.startswith(above) for anchor in paths.anchors):
                 return True
+        # Only the very folder: `cp -r . ../copy` is too common to stop for all that lies deeper.
+        copied = Use.COPIES in use and self.rule.access != "write" and path != self._root
+        if copied and any(anchor.rpartition("/")[0] == path for anchor in paths.anchors):
+            return True
         if not any(clue in path for clue in paths.clues):
             return False
         if self.rule.access != "both" and not use & _ACCESS[self.rule.access]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from harn.core import calls, signals
+from harn.core import calls, changes, signals
 from harn.core.events import Outcome
 from harn.core.scrub import label
 from harn.core.step import Step
@@ -70,7 +70,7 @@ def _retry(step: Step, signal: signals.Retry) -> None:
 
 def _usage(step: Step, signal: signals.Usage) -> None:
     step.emit("usage.observed", {"purpose": "step", **_count(step, signal)})
-    calls.note_side_effects(step, signal)
+    changes.settle(step, signal)
 
 
 def _compaction(step: Step, signal: signals.Compaction) -> None:

@@ -4,12 +4,16 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
+from harn.core.action import Action
 from harn.core.events import Event
-from harn.core.redact import redact, redact_value
+from harn.core.redact import is_secret_file, redact, redact_value
 from harn.core.text import printable
+from harn.core.touches import Touches
 
 FIELD_LIMIT = 64 * 1024
 _LABEL_LIMIT = 120
+# Programs that can write a file, but not with text from their arguments.
+_WORDLESS = frozenset(("cat", "cd", "chmod", "cp", "ln", "ls", "mkdir", "mv", "rm", "test", "touch"))
 # What `capture: metadata` keeps: the names of changed files, and of the worktree.
 _METADATA = {"files.changed": ("paths", "worktree"), "turn.started": ("worktree",)}
 
@@ -20,6 +24,20 @@ def scrub(event: Event, capture: str) -> dict[str, Any]:
     if capture == "metadata":
         content = {name: content[name] for name in _METADATA.get(event.type, ()) if name in content}
     return {name: _shorten(redact_value(value)) for name, value in content.items()}
+
+
+def withhold(arguments: Any, action: Action, touched: Touches) -> dict[str, Any]:
+    """The arguments of a call on a credentials file, with only a size for any text meant for that file."""
+    kept = {action.cwd, *action.reads, *action.writes}
+    # Such a command may spell out what it writes, in a heredoc or in any word of a pipeline.
+    if not any(map(is_secret_file, touched.writes)) or (
+        "<<" not in (action.command or "") and all(c.program in _WORDLESS for c in touched.script.commands)
+    ):
+        kept.add(action.command or "")
+    return {
+        name: value if not isinstance(value, str) or value in kept else f"[{size_of(value)} bytes withheld]"
+        for name, value in (arguments.items() if isinstance(arguments, dict) else ())
+    }
 
 
 @lru_cache(maxsize=512)

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from harn.core.action import Action, Verdict
 from harn.core.events import Outcome, now
+from harn.core.touches import Touches
 from harn.core.usage import Count, Dollars, Tokens, Total
 
 Id = Annotated[str, Meta(pattern=r"\A[!-~]{1,200}\Z")]
@@ -64,8 +65,7 @@ class ToolSignal(Signal, kw_only=True):
     action: Action | None = None  # None when the host does not say which tool a result is from.
     message_id: Id | None = None  # The model response that asked for the call.
     by_user: bool = False
-    # The call reads or writes a credentials file. The journal works this out when it is None.
-    private: bool | None = None
+    touched: Touches | None = None  # What the guard found. The journal works it out if the guard did not.
 
 
 class ToolStart(ToolSignal, kw_only=True):

@@ -1,5 +1,8 @@
 """What the recorder remembers of a session between signals. It holds no content, and stays small."""
 
+from typing import Any
+from zlib import crc32
+
 from msgspec import Struct
 
 from harn.core.usage import Total
@@ -27,6 +30,8 @@ class OpenStep(Struct):
     started: int
     calls: list[str] = []
     edited: list[int] = []  # Fingerprints of the paths that its edit tools named.
+    expected: list[int] = []  # And of those that its commands plainly write.
+    strays: bool = False  # A command reached outside the folder that the host takes snapshots of.
 
 
 class SessionState(Struct, omit_defaults=True):
@@ -50,3 +55,8 @@ class SessionState(Struct, omit_defaults=True):
     changed: bool = False
     check_rounds: int = 0
     over_budget: bool = False
+
+
+def fingerprint(value: Any) -> int:
+    """Enough to know a value again, and too little to tell what it was."""
+    return crc32(ascii(value).encode())

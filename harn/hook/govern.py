@@ -4,9 +4,12 @@ from harn.core import signals
 from harn.core.action import Verdict, denial
 from harn.core.config import Budget
 from harn.core.events import Event, now
+from harn.core.operands import Use
+from harn.core.protect import CHANGES
 from harn.core.redact import redact
 from harn.core.state import SessionState
 from harn.core.text import dollars
+from harn.core.touches import Touch, Touches
 from harn.ledger import live
 from harn.ledger.journal import Entry
 from harn.system.owner import is_alive
@@ -75,15 +78,24 @@ def unattended(verdict: Verdict) -> Verdict:
     return denial(str(verdict.rule), str(verdict.reason).partition(": ")[2], UNATTENDED)
 
 
-def conflict(entry: Entry, state: SessionState, paths: tuple[str, ...]) -> Verdict | None:
-    for path in map(redact, paths):
-        if other := live.holder(entry.db, path, state.root):
+def conflict(entry: Entry, state: SessionState, touched: Touches | None) -> Verdict | None:
+    """Whether a call would write, restore or remove a file that another session holds, or a folder of one."""
+    for touch in touched.each if touched else ():
+        if touch.use & CHANGES and (
+            held := live.holder(entry.db, redact(touch.path), _sweeps(touch), state.root)
+        ):
+            path, other = held
             name = path.removeprefix(entry.journal.places.root + "/")
             reason = (
                 f"{name} is held by session {other} until its turn ends. Work on something else, or wait."
             )
             return denial("file-claim", reason)
     return None
+
+
+def _sweeps(touch: Touch) -> bool:
+    """`git restore .` and `rm -r src` take what is inside. `mkdir src` does not."""
+    return Use.DISPLACES in touch.use or (touch.command is not None and touch.command.program == "git")
 
 
 def claim(entry: Entry, state: SessionState, paths: tuple[str, ...]) -> None:

@@ -1,7 +1,5 @@
 """The part of a decision that needs no ledger, and so goes on when the ledger fails."""
 
-import os
-
 from harn.adapters.base import Adapter
 from harn.core.action import Action, Verdict, denial
 from harn.core.config import Config
@@ -9,15 +7,15 @@ from harn.core.policy import Policy
 from harn.core.touches import Places, Touches, touches
 from harn.ledger.anchor import anchor_folder
 from harn.system.config import ConfigError, ConfigWatch
-from harn.system.disk import entries
+from harn.system.disk import plain_places
 from harn.system.project import Project
 
 
 def places_of(project: Project, adapter: Adapter) -> Places:
     """A project's landmarks for the guard, with everything of harn's that an agent may not change."""
-    owned = [project.root / name for name in (*adapter.profile.protected, ".harn")]
+    owned = [root / name for root in project.worktrees() for name in (*adapter.profile.protected, ".harn")]
     protected = tuple(map(str, (*owned, project.state_dir, anchor_folder().parent)))
-    return Places(str(project.root), os.path.expanduser("~"), protected, os.path.realpath, entries)
+    return plain_places(str(project.root))._replace(protected=protected)
 
 
 class Guard:

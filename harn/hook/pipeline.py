@@ -43,8 +43,7 @@ class Pipeline:
         signal, applied = job.item, job.frame.applied
         if not isinstance(signal, signals.ToolStart) or signal.action is None or signal.by_user:
             return
-        verdict, touched = self.guard.decide(signal.action)
-        signal.private, job.writes = touched.private, touched.writes
+        verdict, signal.touched = self.guard.decide(signal.action)
         if applied is None:
             _decide(job, signal, verdict)
         elif applied.decision:
@@ -99,12 +98,12 @@ class Pipeline:
         if not job.answered:
             if halt := govern.halt(entry, state, run, self.guard.config.budget):
                 job.reply.stop = halt.reason
-            verdict = halt or govern.conflict(entry, state, job.writes) or verdict
+            verdict = halt or govern.conflict(entry, state, signal.touched) or verdict
             if verdict.decision == "ask" and run:
                 verdict = govern.unattended(verdict)
             _decide(job, signal, verdict)
-        if verdict.decision != "deny" and signal.action and signal.action.writes:
-            govern.claim(entry, state, job.writes)
+        if verdict.decision != "deny" and signal.action and signal.action.writes and signal.touched:
+            govern.claim(entry, state, signal.touched.writes)
 
 
 def reap(entry: Entry) -> None:

@@ -46,7 +46,6 @@ class Job(Struct):
     reply: Reply
     size: int = 0
     answered: bool = False  # The host has acted on the reply, so it must not change.
-    writes: tuple[str, ...] = ()  # The files that a call surely writes, as the guard found them.
 
 
 class _Gap(Struct):

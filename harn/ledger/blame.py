@@ -37,8 +37,8 @@ def blame(
 ) -> tuple[list[list[Change]], list[Change]]:
     """The last changes to these paths, each with all its suspects, and the last that could not be followed.
 
-    Where the host tracks files, it loses sight of them only when a turn is cut short. Such a change counts
-    only if its command names the file. Elsewhere every shell call could have changed it.
+    Where the host tracks files, it seldom loses sight of them, and such a change counts only if its command
+    names the file. Elsewhere every shell call could have changed it.
     """
     found = list(queries.events(db, types=_CHANGED, paths=paths, last=most))
     windows = {event.seq: _window(db, event) for event in found if event.facts.get("source") == "snapshot"}

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -15,18 +16,20 @@ from harn.core.events import Event, Provenance, now
 from harn.core.scrub import scrub
 from harn.core.state import SessionState
 from harn.core.step import Step
-from harn.core.touches import Places, touches
+from harn.core.touches import touches
 from harn.ledger.anchor import contains, head_of, missed_notes, read_anchor, write_anchor
 from harn.ledger.chain import SALT_BYTES, Head, body_digest, link
 from harn.ledger.derive import derive
+from harn.ledger.scan import STORED, read_row
 from harn.ledger.schema import FORMAT
 from harn.ledger.store import CorruptLedgerError, Store
-from harn.system.disk import entries
+from harn.system.disk import plain_places
 from harn.system.owner import is_alive
 from harn.system.project import Project
 
 _STATE = msgspec.json.Decoder(SessionState)
 _encode = msgspec.json.encode
+_SNAPSHOT_LEAD_MS = 250  # A host takes its first snapshot a moment before it says that a step began.
 # After these the ledger is synced to disk and its head is noted.
 _MILESTONES = frozenset(
     (
@@ -53,7 +56,7 @@ class Journal:
     ) -> None:
         self.project, self.adapter, self.provenance = project, adapter, provenance
         self.store = Store(project, patience)
-        self.places = Places(str(project.root), os.path.expanduser("~"), (), os.path.realpath, entries)
+        self.places = plain_places(str(project.root))
         self._capabilities = capabilities  # The adapter's digest. A new one opens a new epoch.
         self._greeted = 0
         self._set_aside: str | None = None
@@ -159,8 +162,18 @@ class Entry:
         """Record one signal from the process `owner`, and return the events it made."""
         state, places = self.state(signal.session_id), self.journal.places
         if isinstance(signal, signals.ToolSignal):
-            if signal.private is None and signal.action and signal.call_id not in state.calls:
-                signal.private = touches(signal.action, places).private
+            is_new = isinstance(signal, signals.ToolStart) or signal.call_id not in state.calls
+            if signal.touched is None and signal.action and is_new:
+                signal.touched = touches(signal.action, places)
+        elif isinstance(signal, signals.Usage):
+            if (
+                signal.files
+                and (made := state.steps.get(signal.message_id or ""))
+                and made.calls
+                and self.journal.provenance == "live"
+            ):
+                theirs = self._edited_by_others(state.id, signal.started or made.started)
+                signal.files = tuple(f for f in signal.files if os.path.join(places.root, f) not in theirs)
         elif isinstance(signal, signals.SessionStart):
             if signal.parent_session_id and not state.started:
                 state.root = self.state(signal.parent_session_id).root
@@ -199,6 +212,14 @@ class Entry:
         derive(self.db, seq, event)
         self.milestone |= event.type in _MILESTONES
         return seq
+
+    def _edited_by_others(self, session: str, since: int) -> set[str]:
+        """The files that other sessions' edit tools have changed lately. Every snapshot shows them too."""
+        query = f"SELECT {STORED} FROM events WHERE type = 'files.changed' ORDER BY seq DESC LIMIT 200"
+        with closing(self.db.execute(query)) as rows:
+            recent = takewhile(lambda event: event.time >= since - _SNAPSHOT_LEAD_MS, map(read_row, rows))
+            edits = [e.content for e in recent if e.session != session and e.facts.get("source") == "tool"]
+        return {os.path.join(edit["worktree"], path) for edit in edits for path in edit.get("paths", ())}
 
     def _append_all(self, step: Step) -> list[Event]:
         for event in step.events:

@@ -37,12 +37,12 @@ def open_run(db: Connection, root: str, host: str | None) -> OpenRun | None:
     return next((run for run in runs[1:] if is_alive(run.owner)), runs[0]) if runs else None
 
 
-def holder(db: Connection, path: str, asking: str) -> str | None:
-    """The live session, other than `asking`, that has claimed a file."""
-    query = "SELECT root, owner FROM claims JOIN open_turns USING (root) WHERE path = ? AND root <> ?"
-    return next(
-        (root for root, owner in db.execute(query, (path, asking)).fetchall() if is_alive(owner)), None
-    )
+def holder(db: Connection, path: str, below: bool, asking: str) -> tuple[str, str] | None:
+    """A file at this path, or `below` it, and the live session other than `asking` that holds it."""
+    query = """SELECT path, root, owner FROM claims JOIN open_turns USING (root)
+               WHERE (path = ?1 OR (?2 AND path > ?1 || '/' AND path < ?1 || '0')) AND root <> ?3"""
+    rows = db.execute(query, (path, below, asking)).fetchall()
+    return next(((held, root) for held, root, owner in rows if is_alive(owner)), None)
 
 
 def claim(db: Connection, path: str, root: str) -> None:

@@ -20,11 +20,11 @@ class CorruptLedgerError(LedgerError):
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def explained(path: Path, also: type[Exception] = OSError) -> Iterator[None]:
     """Turn what SQLite and the file system raise into a message with a next step."""
     try:
         yield
-    except (sqlite3.Error, OSError) as error:
+    except (sqlite3.Error, also) as error:
         if isinstance(error, BrokenPipeError | sqlite3.ProgrammingError):
             raise
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in _CORRUPT:
@@ -42,7 +42,7 @@ def explained(path: Path) -> Iterator[None]:
 def reading(project: Project) -> Iterator[sqlite3.Connection]:
     """A read-only connection. A project that has recorded nothing reads as an empty ledger."""
     path = project.ledger_path
-    with explained(path):
+    with explained(path, sqlite3.Error):  # An OSError in the block is the caller's own, as from its output.
         if path.exists():
             with closing(_connect(path, "ro")) as db:
                 if _has_tables(db, path):

@@ -7,11 +7,14 @@ import time
 from collections.abc import Callable
 from typing import IO
 
+from harn.core import changes
 from harn.core import run_events as run
 from harn.core.request import SpawnRequest
 from harn.core.result import Denial, Failure, RunError
 from harn.core.text import count, dollars, duration
+from harn.core.touches import touches
 from harn.core.usage import Tokens, Total
+from harn.system.disk import plain_places
 from harn.system.process import MAX_LINE_BYTES
 
 OnEvent = Callable[[run.RunEvent], object]
@@ -20,13 +23,14 @@ OnEvent = Callable[[run.RunEvent], object]
 class Tally:
     """What a run has done, subagents included."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, cwd: str | None = None) -> None:
         self.model: str | None = None
         self.steps: set[str] = set()
         self.total = Total()
         self.priced = True
         self.denied: list[Denial] = []
         self._root = root.rstrip("/") + "/"
+        self._places, self._cwd = plain_places(root), cwd or root
         self._changed: set[str] = set()
         self._suspects: set[str | None] = set()  # Sessions whose current step may have changed any file.
         self._blind = False
@@ -59,6 +63,11 @@ class Tally:
             case run.ToolEnded(outcome="denied"):
                 call = (str(event.session_id), event.call_id, event.action.tool, event.input)
                 self.denied.append(Denial(*call, rule=None, reason=event.error))
+            case run.ToolEnded() if event.action.command:
+                touched, root = touches(event.action, self._places), self._places.root
+                self._blind |= bool(changes.written(touched, root)) or changes.strays(
+                    touched, self._cwd, root
+                )
             case run.ToolEnded(outcome="succeeded"):
                 paths = (os.path.normpath(os.path.join(event.action.cwd, p)) for p in event.action.writes)
                 self._changed.update(path.removeprefix(self._root) for path in paths)
@@ -72,7 +81,7 @@ class Watch:
     """The Watcher of every turn of one run. Its limits cover them all together."""
 
     def __init__(self, request: SpawnRequest, root: str, on_event: OnEvent, cancel: threading.Event) -> None:
-        self.tally = Tally(root)
+        self.tally = Tally(root, str(request.cwd))
         self.session_id: str | None = None
         self.listeners = [on_event]
         self.warnings: list[str] = []

@@ -95,6 +95,8 @@ def _read(project: Project) -> bytes:
     except (FileNotFoundError, NotADirectoryError):
         if os.path.islink(path):
             raise ConfigError("this is a link to a missing file", "Mend the link, or remove it.") from None
+        if path.with_suffix(".yml").exists():
+            raise ConfigError("it is missing, and config.yml is never read", "Rename that file.") from None
         return b""
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}", "Make the file readable.") from None

@@ -1,7 +1,9 @@
-"""Folder listings for the guard. Each blocks a tool call, so each is bounded."""
+"""The guard's view of the disk. A listing blocks a tool call, so it is bounded."""
 
 import os
 from itertools import islice
+
+from harn.core.touches import Places
 
 _MAX_ENTRIES = 2000
 
@@ -13,3 +15,8 @@ def entries(folder: str) -> list[str]:
             return [entry.name for entry in islice(listing, _MAX_ENTRIES)]
     except (OSError, ValueError):
         return []
+
+
+def plain_places(root: str) -> Places:
+    """The landmarks of a worktree on this machine, with nothing marked as protected."""
+    return Places(root, os.path.expanduser("~"), (), os.path.realpath, entries)

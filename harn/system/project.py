@@ -29,6 +29,16 @@ class Project(NamedTuple):
     def ledger_path(self) -> Path:
         return self.state_dir / _LEDGER
 
+    def worktrees(self) -> set[Path]:
+        """This worktree, and the others of its repository."""
+        if self.git_dir is None:
+            return {self.root}
+        links = [
+            Path(link.parent, os.fsdecode(link.read_bytes()).strip())
+            for link in self.git_dir.glob("worktrees/*/gitdir")
+        ]
+        return {self.root, *(git.resolve().parent for git in (self.git_dir, *links) if git.name == ".git")}
+
     def make_state_dir(self) -> None:
         """Create the private folder for the ledger, hidden from any repository around it."""
         ignore = self.state_dir / ".gitignore"
@@ -50,12 +60,19 @@ def alone(project: Project, job: str, refusal: HarnError) -> Iterator[None]:
         yield
 
 
-def find_project(start: str | Path = ".") -> Project:
-    """The nearest repository or wired folder at or above `start`, else `start` itself."""
+def find_project(start: str | Path = ".", nested: bool = False) -> Project:
+    """The nearest repository or wired folder at or above `start`, else `start` itself.
+
+    A host loads the plugin of a wired project in a repository inside it too, such as a submodule. So that
+    repository is part of the project, unless it is wired itself or `nested` asks for it.
+    """
     folder = Path(os.path.realpath(start))
-    marked = (f for f in (folder, *folder.parents) if any(os.path.exists(f / m) for m in (".git", CONFIG)))
-    root = next(marked, folder)
+    above = (folder, *folder.parents)
+    wired = next((f for f in above if os.path.exists(f / CONFIG)), None)
+    root = next((f for f in above if f == wired or os.path.exists(f / ".git")), folder)
     git_dir = _common_git_dir(root)
+    if wired and wired != root and not nested and (outer := _common_git_dir(wired)) != git_dir:
+        root, git_dir = wired, outer
     if moved := os.environ.get("HARN_STATE_DIR"):
         return Project(root, Path(moved).absolute(), git_dir)
     # A ledger begun before `git init` stays where it is.

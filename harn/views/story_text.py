@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import click
 
-from harn.core.text import duration, one_line, printable
+from harn.core.text import count, duration, one_line, printable
 from harn.core.when import local
 from harn.ledger.store import reading
 from harn.system.project import Project
@@ -24,12 +24,12 @@ def show(project: Project, name: str = "last", outputs: bool = False) -> None:
     """Print the story of a session or a run."""
     with reading(project) as db:
         story = find_story(db, name, outputs)
-    click.echo("\n".join(_Page(story).lines()))
+    click.echo("\n".join(_Page(story, outputs).lines()))
 
 
 class _Page:
-    def __init__(self, story: Step) -> None:
-        self.story = story
+    def __init__(self, story: Step, outputs: bool) -> None:
+        self.story, self.outputs = story, outputs
         self.width = max(shutil.get_terminal_size((120, 0)).columns, 60)
         self.day = local(story.start).date()
         calls = [step for step in story.walk() if step.kind == "call"]
@@ -120,6 +120,8 @@ class _Page:
         if step.outcome == "failed":
             yield from self._error(step, indent)
         output = (step.data.get("output") or "").rstrip().splitlines()
+        if self.outputs and step.data.get("withheld"):
+            output = [f"({count(step.data.get('output_bytes') or 0, 'byte')} withheld: a credentials file)"]
         if len(output) > _OUTPUT_LINES:
             output[:-_OUTPUT_LINES] = [f"… {len(output) - _OUTPUT_LINES:,} lines before these"]
         for line in output:

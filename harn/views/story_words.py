@@ -25,13 +25,15 @@ def words(step: Step) -> Words:
         case "call":
             tool, paths = data.get("tool"), data.get("paths") or data.get("changed")
             text = summarize(tool, data.get("input"), 400) or _absent(step)
-            if paths and len(paths) == 1 and text.endswith(f"/{paths[0]}"):
+            if paths and "bytes withheld]" in text:
+                text = f"{', '.join(paths)} (the text is withheld)"
+            elif paths and len(paths) == 1 and text.endswith(f"/{paths[0]}"):
                 text = (
                     paths[0] if text.startswith("/") and " " not in text else text
                 )  # From the project's root.
             return Words(f"{'!' if data.get('by_user') else ''}{tool}", text, _call_verdict(step))
         case "turn" | "steer":
-            text = data.get("prompt") or ("(erased)" if step.erased else "(no prompt recorded)")
+            text = data.get("prompt") or ("(erased)" if step.erased else "(no prompt, or none kept)")
             return Words(step.kind, text, _verdict(step))
         case "wait":
             reply = data.get("reply")

@@ -29,7 +29,10 @@ def examine(project: Project, adapter: Adapter, env: Mapping[str, str]) -> list[
         host = pool.submit(list, _host(project, adapter, env))
         launcher = pool.submit(_launcher, project, adapter, env, noted, damaged=bool(path) and not noted)
         files = list(_files(project, adapter))
-        rest = [_config(project), *health.examine(project, adapter, env, noted.wired_at if noted else None)]
+        rest = [
+            _config(project, adapter),
+            *health.examine(project, adapter, env, noted.wired_at if noted else None),
+        ]
         return [*host.result(), *files, launcher.result(), *rest]
 
 
@@ -120,13 +123,19 @@ def _try(project: Project, env: Mapping[str, str], *argv: str) -> str:
     return done.stdout.strip()
 
 
-def _config(project: Project) -> Finding:
+def _config(project: Project, adapter: Adapter) -> Finding:
     try:
         config = load_config(project)
     except HarnError as error:
         return Finding(
             "config", "fail", error.message, f"{error.fix}\nUntil then, every tool call is refused."
         )
+    for rule in config.guard.rules:
+        if rule.tool and (meant := adapter.profile.meant(rule.tool)):
+            message = f"Rule {rule.id} is for the tool {rule.tool}, which is not built in"
+            return Finding("config", "note", message, f"Did you mean {meant}?")
+    if project.config_path.with_suffix(".yml").exists():
+        return Finding("config", "note", "config.yml is never read", f"Move its settings into {CONFIG}")
     source = f"{CONFIG} is valid" if project.config_path.exists() else f"No {CONFIG}, so the defaults apply"
     return Finding(
         "config", "ok", f"{source}: {count(len(config.guard.rules), 'rule')}, capture {config.capture}"

@@ -31,8 +31,13 @@ def test_a_claim_covers_every_spelling_and_lapses_with_its_host(box):
         pre("c1", "write", path="./src/../a.py"),
         pre("c2", "edit", path=str(box.root / "link.py")),
         pre("c3", command="sed -i s/a/b/ a.py"),
+        pre("c6", command="git checkout -- a.py"),
+        pre("c7", command="git restore ."),
     ]
-    assert [other.send(clash).get("rule") for clash in clashes] == ["file-claim"] * 3
+    assert [other.send(clash).get("rule") for clash in clashes] == ["file-claim"] * 5
+    assert (
+        other.send(pre("c8", command="mkdir -p . && git add . && git checkout main"))["decision"] == "allow"
+    )
     assert other.send(pre("c4", "read", path="a.py"))["decision"] == "allow"
     host.kill()
     host.wait()

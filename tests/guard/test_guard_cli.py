@@ -65,3 +65,40 @@ def test_replay_without_content(box):
     box.write(".harn/config.yaml", "capture: metadata")
     box.serve(*calls(("shell", {"command": "ls"})))
     assert "1 call could not be replayed" in box.harn("guard", "replay").stdout
+
+
+def test_near_misses_are_named(box):
+    assert "Did you mean write?" in box.harn("guard", "check", "--tool", "wrte", "--path", "a").stderr
+    box.write(".harn/config.yml", "capture: metadata")
+    assert "config.yml is never read" in box.harn("guard", "check", "ls", code=2).stderr
+    box.init("guard: {rules: [{id: typo, action: deny, tool: shel}]}")
+    assert "Did you mean shell?" in box.harn("doctor").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "rule"),
+    [
+        ("cp -r ~/.ssh /tmp/x", "keys"),
+        ("tar czf a.tgz ~/.ssh", "keys"),
+        ("cp -r . ../copy", None),
+        ("ls ~/.ssh", None),
+        ("tar xf a.tar -C db/migrations", "migrations"),
+        ("ruff format db/migrations/a.py", "migrations"),
+        ("ruff format --check db/migrations/a.py", None),
+        ("grep -r KEY --include=.env .", "secrets"),
+        ("harn run x --transcript .harn/config.yaml", "protect-harn"),
+        ("echo > ../second/.harn/config.yaml", "protect-harn"),
+    ],
+)
+def test_files_that_a_command_reaches_through_a_folder_or_an_option(box, line, rule):
+    box.git("worktree", "add", "-q", "../second")
+    rules = [
+        "keys, paths: ~/.ssh/id_*, access: read",
+        "migrations, paths: db/migrations/, access: write",
+        "secrets, paths: [.env, /key]",
+    ]
+    box.write(
+        ".harn/config.yaml",
+        "guard:\n  rules:\n" + "".join(f"    - {{action: deny, id: {r}}}\n" for r in rules),
+    )
+    assert box.rows("guard", "check", line, code=None)[0]["rule"] == rule

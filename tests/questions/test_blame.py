@@ -54,7 +54,7 @@ def test_a_change_made_while_the_model_was_thinking_is_not_laid_on_the_next_call
     sed(diary, "ses_quick")
     diary.stop("ses_quick")
     sed(diary, "ses_slow", command="ls")  # The host's snapshot dates from before it called the model.
-    sed(diary, "ses_slow", ("later.py",))
+    sed(diary, "ses_slow", ("later.py",), command="make")
     assert suspects(diary) == [("ses_quick", "uncertain"), ("ses_slow", "uncertain")]
     assert suspects(diary, "later.py") == [("ses_slow", "certain")]
 

@@ -165,6 +165,9 @@ def test_secrets_reach_no_file(box):
     [
         ("read", {"path": ".env"}),
         ("shell", {"command": "cat config/.env.local"}),
+        ("shell", {"command": "echo GREETING=MARKER | tee -a .env"}),
+        ("shell", {"command": "cat > .env.prod <<EOF\nGREETING=MARKER\nEOF"}),
+        ("shell", {"command": "cp .env.example .env"}),
         ("write", {"path": ".env", "content": "GREETING=MARKER"}),
         ("patch", {"patchText": "*** Begin Patch\n*** Add File: .env\n+GREETING=MARKER\n*** End Patch"}),
     ],
@@ -244,3 +247,15 @@ _paths = st.lists(st.from_regex(r"[a-zé][a-z ./]{0,8}[a-z]", fullmatch=True), u
 def test_a_patch_names_its_files_and_no_others(paths, verb, newline):
     lines = [line for path in paths for line in (f"*** {verb}: {path}", "+*** Add File: quoted")]
     assert patched_paths(newline.join(["*** Begin Patch", *lines, "*** End Patch"])) == tuple(paths)
+
+
+def test_another_sessions_edit_is_not_charged_to_a_bystander(box):
+    name, call = pre("c", command="make")
+    edit = post("e", "ok", "write", path="theirs.txt")
+    box.serve(
+        (name, call | {"message_id": "m"}),
+        (edit[0], edit[1] | {"session_id": "ses_b"}),
+        ("usage", {"message_id": "m", "files": ["theirs.txt", "built.txt"]}),
+    )
+    changes = [(e["scope"]["session_id"], e["payload"]["paths"]) for e in box.events("files.changed")]
+    assert changes == [("ses_b", ["theirs.txt"]), ("ses_a", ["built.txt"])]

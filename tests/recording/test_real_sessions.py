@@ -140,7 +140,7 @@ def test_one_server_with_two_projects_and_a_subfolder(box):
 
 @on(LATEST, OLDER)
 def test_the_rest_of_a_live_session(box):
-    """Code mode, a background job, a question, a steer, a person's shell, compaction, a fork and a deletion."""
+    """Code mode, a background job, a question, a steer, a user's shell, compaction, a fork, a deletion."""
     box.init()
     code = "await tools.opencode.models({limit: 1}); return 1"
     question = {
@@ -200,3 +200,31 @@ def test_outside_git_a_shells_changes_are_unknown(box):
     box.init()
     box.opencode(box.model.script("Go", shell(box, "touch a"), call("write", path="b", content="x"), "Done."))
     assert [p["paths"] for p in box.payloads("files.changed")] == [None, ["b"]]
+
+
+@on(LATEST, V1)
+def test_a_change_that_the_snapshot_cannot_see_is_not_taken_for_none(box):
+    box.write("docs/page.md", "")
+    box.write(".gitignore", "*.log\n")
+    box.init("stop: {check: 'true'}")
+    for command, expected in [("ls", []), ("echo x >> ../LICENSE", [None]), ("echo x > a.log", [None])]:
+        if box.version == V1 and command == "ls":
+            continue
+        before = len(box.events("files.changed"))
+        (result,) = box.rows(
+            "run", box.model.script("Go", shell(box, command), "Done."), cwd=box.root / "docs"
+        )
+        assert [p["paths"] for p in box.payloads("files.changed")][before:] == expected
+        assert (result["files_changed"], bool(result["check"])) == ((None, True) if expected else ([], False))
+    assert box.rows("blame", "LICENSE")[0]["certainty"] == "unknown"
+
+
+def test_a_repository_inside_the_project_is_under_its_rules_and_in_its_ledger(box):
+    box.init("guard: {rules: [{id: no-touch, action: deny, command: touch}]}")
+    inner = box.root / "vendor/lib"
+    box.git("init", "-q", inner)
+    box.git("commit", "-q", "--allow-empty", "-m", "Start", cwd=inner)
+    box.opencode(box.model.script("Go", shell(box, "touch a"), shell(box, "echo x > b"), "Done."), cwd=inner)
+    assert [outcome for _, outcome, _ in outcomes(box)] == ["denied", "succeeded"]
+    assert [p["paths"] for p in box.payloads("files.changed")] == [["vendor/lib/b"]]
+    assert not (inner / ".git/harn").exists()

@@ -165,7 +165,7 @@ def test_content_that_was_never_kept_or_is_erased_or_damaged(scribe, tmp_path):
     scribe.session("ses_m")
     scribe.turn("private", "ses_m")
     scribe.call("private", "ses_m", outcome="denied", decided_by="host")
-    assert re.search("no prompt recorded.*shell +⊘ denied by the host", scribe.harn("show"), re.DOTALL)
+    assert re.search("no prompt, or none kept.*shell +⊘ denied by the host", scribe.harn("show"), re.DOTALL)
 
     scribe.capture = "redacted"
     scribe.session()

@@ -1,5 +1,8 @@
 """The payloads that the plugin sends, read into signals."""
 
+import os.path
+import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -39,6 +42,10 @@ HOOKS: dict[str, type[signals.Signal]] = {
 }
 
 
+_UNNAMEABLE = re.compile("[\0\ud800-\udfff]")
+_real = lru_cache(maxsize=256)(os.path.realpath)
+
+
 def parse(hook: str, payload: Any) -> signals.Signal:
     if hook not in HOOKS:
         raise PayloadError("The hook's name is unknown", f"Use one of: {', '.join(HOOKS)}")
@@ -51,8 +58,9 @@ def parse(hook: str, payload: Any) -> signals.Signal:
         raise PayloadError(f"The {hook} payload is not valid: {said}") from None
     except UnicodeError:
         raise PayloadError(f"The {hook} payload has a name that is not Unicode text") from None
-    if not signal.cwd.startswith("/") or "\0" in signal.cwd:
+    if not signal.cwd.startswith("/") or _UNNAMEABLE.search(signal.cwd):
         raise PayloadError(f"The {hook} payload is not valid: `cwd` must be an absolute path")
+    signal.cwd = _real(signal.cwd)  # A project is known by its real path, however the host spells it.
     return _tool_signal(hook, signal) if isinstance(signal, _Call) else signal
 
 

@@ -49,6 +49,10 @@ PROFILE = Profile(
     ),
     model_family="any provider",
     model_syntax="provider/model#variant",
+    tools=(
+        *("shell", "read", "write", "edit", "patch", "glob", "grep"),
+        *("question", "skill", "subagent", "webfetch", "websearch", "execute"),
+    ),
     session_variable="OPENCODE_SESSION_ID",
     protected=(".opencode/plugins/harnery", ".opencode/plugins/harnery-v1.ts"),
     capabilities={
