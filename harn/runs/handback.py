@@ -30,7 +30,7 @@ class StopCheck:
 
     def outcome(self, closed: threading.Event) -> tuple[Check | None, bool]:
         """The check that the turn just ended has earned, if any, and whether the agent has it back."""
-        lookup.await_recorder(self._project, [self._session], _RECORDER_SECONDS)
+        lookup.await_recorder(self._project, self._session, _RECORDER_SECONDS)
         if not (self._handed_back or self._latest("files.changed")):
             return None, False
         command = self._settings.check or ""

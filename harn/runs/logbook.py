@@ -1,11 +1,8 @@
 """A run's place in the ledger. A ledger that fails costs a warning, and never the run's result."""
 
 import os
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
-from sqlite3 import Connection
+from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from msgspec import to_builtins
@@ -21,7 +18,7 @@ from harn.core.text import dollars
 from harn.core.verdict import read_verdict
 from harn.ledger import live, queries
 from harn.ledger.journal import Journal
-from harn.ledger.store import reading
+from harn.runs.lookup import ledger_of
 from harn.system.owner import is_alive, owner_of
 from harn.system.project import Project
 
@@ -94,28 +91,14 @@ class Logbook:
         self._pending.clear()
         return entry.head.seq
 
-    def resolve(self, name: str) -> str:
-        """The id meant by `last` or a prefix. The host may know a session that the ledger does not."""
-        with self._reading() as db:
-            if name.strip().lower() == "last" or queries.sessions_starting(db, name, 1):
-                return queries.resolve_session(db, name)
-        return name
-
     def refuse_if_live(self, session: str) -> None:
-        with self._reading() as db:
+        with ledger_of(self.project) as db:
             other = live.open_run(db, session, None)
             if (other and is_alive(other.owner)) or any(t.root == session for t in live.live_turns(db)):
                 problem = f"Session {session} is being run by another process"
                 raise RunError(
                     Failure("bad_request", problem, "Wait for it, or add --fork to go on in a copy.")
                 )
-
-    def await_recorder(self, seconds: float) -> None:
-        """The plugin hears of a turn's end a moment after harn does."""
-        deadline = time.monotonic() + seconds
-        with self._reading() as db:
-            while time.monotonic() < deadline and any(t.root == self.session for t in live.live_turns(db)):
-                time.sleep(0.005)
 
     def last_turn(self) -> str | None:
         return next((event.turn for event in reversed(self._events("turn.started", tree=False))), None)
@@ -131,7 +114,7 @@ class Logbook:
     def denials(self) -> list[Denial]:
         """The host shows a call that harn denied as one that failed, so only the ledger can tell."""
         found = []
-        with self._reading() as db:
+        with ledger_of(self.project) as db:
             for done in self._events("tool.completed", outcome="denied"):
                 asked = queries.opening(db, "tool.requested", done.session, done.call, done.seq)
                 said = asked.payload if asked else {}
@@ -143,23 +126,12 @@ class Logbook:
 
     def _events(self, kind: str, tree: bool = True, outcome: str | None = None) -> list[Any]:
         if self.session is not None and self._since is not None:
-            with self._reading() as db:
+            with ledger_of(self.project) as db:
                 sessions = queries.tree(db, self.session) if tree else [self.session]
                 return list(
                     queries.events(db, sessions=sessions, types=[kind], outcome=outcome, after=self._since)
                 )
         return []
-
-    @contextmanager
-    def _reading(self) -> Iterator[Connection]:
-        """A ledger that cannot be read is taken for an empty one. Writing to it gives the warning."""
-        with ExitStack() as stack:
-            stack.enter_context(suppress(LedgerError))
-            try:
-                db = stack.enter_context(reading(self.project))
-            except LedgerError:
-                db = stack.enter_context(reading(self.project._replace(state_dir=Path(os.devnull))))
-            yield db
 
 
 class StandIn:

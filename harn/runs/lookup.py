@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
@@ -41,9 +41,9 @@ def host_running(project: Project, session: str) -> int | None:
     return None
 
 
-def await_recorder(project: Project, roots: Collection[str | None], seconds: float) -> None:
+def await_recorder(project: Project, root: str, seconds: float) -> None:
     """The plugin hears of a turn's end a moment after harn does."""
     deadline = time.monotonic() + seconds
     with ledger_of(project) as db:
-        while time.monotonic() < deadline and any(turn.root in roots for turn in live.live_turns(db)):
+        while time.monotonic() < deadline and any(turn.root == root for turn in live.live_turns(db)):
             time.sleep(0.005)

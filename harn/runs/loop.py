@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from harn.adapters.registry import DEFAULT, get_adapter
@@ -19,7 +20,7 @@ from harn.core.verdict import read_verdict
 from harn.runs import briefs, spawn
 from harn.runs.crew import Crew, OnEvent
 from harn.runs.logbook import Logbook
-from harn.system.changes import Changes, changes_from_now
+from harn.system.changes import Changes, changes_from_now, worktree_of
 from harn.system.config import load_config
 from harn.system.project import find_project
 
@@ -67,11 +68,12 @@ class _Loop:
         self._request = replace(request, cwd=self.lead.cwd, timeout=None)
         self._adapter = get_adapter(request.adapter or DEFAULT)
         self._project = find_project(str(self.lead.cwd))
-        if self._project.git_dir is None:
+        if (worktree := worktree_of(Path(self.lead.cwd))) is None:
             raise UsageError(
-                f"{self._project.root} is not in a git repository, so a loop has no diff to review",
+                f"{self.lead.cwd} is not in a git repository, so a loop has no diff to review",
                 "Make it one with: git init",
             )
+        self._worktree = worktree
         self._crew = Crew(request.max_cost, request.timeout, on_event, cancel)
         capture = load_config(self._project).capture
         self._book = Logbook(self._project, self._adapter.profile, capture, spawn.new_run_id(), self._warn)
@@ -91,7 +93,7 @@ class _Loop:
         """Returns if the work passed, and raises RunError if not."""
         request, heed = self._request, self._crew.heed
         with (
-            changes_from_now(self._project.root, request.env, heed, self._warn) as changes,
+            changes_from_now(self._worktree, request.env, heed, self._warn) as changes,
             self._adapter.runner().start(self.lead, heed, lambda: None) as connection,
         ):
             # A reviewer's mistyped model must not come to light after the implementer has been paid.

@@ -149,7 +149,7 @@ class Server:
                 with suppress(RunError):
                     if self.remote.interrupt(session.id):
                         events.join(_CLOSING_SECONDS)
-                    lookup.await_recorder(session.project, [session.id], _CLOSING_SECONDS)
+                    lookup.await_recorder(session.project, session.id, _CLOSING_SECONDS)
             events.close()
 
     def _new(

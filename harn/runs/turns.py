@@ -14,6 +14,7 @@ from harn.core.request import SpawnRequest
 from harn.core.result import Check, Denial, Failure, Receipt, RunError, SpawnResult
 from harn.core.scrub import label
 from harn.core.usage import Total
+from harn.runs import lookup
 from harn.runs.logbook import Logbook, StandIn
 from harn.runs.watch import Watch
 from harn.system.check import run_check
@@ -41,7 +42,7 @@ class Turns:
     ) -> None:
         config = load_config(project)
         self.book = Logbook(project, adapter.profile, config.capture, run_id, watch.warn)
-        self.request = replace(request, resume=request.resume and self.book.resolve(request.resume))
+        self.request = replace(request, resume=request.resume and lookup.resolve(project, request.resume))
         self._adapter, self._project, self._watch = adapter, project, watch
         self._recorded = not request.sealed and adapter.installer().is_wired(project)
         self._stop = (
@@ -200,7 +201,7 @@ class Turns:
             if self._stand_in:
                 self._stand_in.end(turn.text, turn.failure)
             else:
-                self.book.await_recorder(0.4 if turn.failure else 5)
+                lookup.await_recorder(self._project, conversation.session_id, 0.4 if turn.failure else 5)
         if turn.spent:  # The host's record replaces what the events added up to.
             watch.tally.total = before
             watch.tally.spend(turn.spent.cost_usd, turn.spent.tokens)

@@ -102,6 +102,11 @@ class Changes:
         return bytes(output)
 
 
+def worktree_of(folder: Path) -> Path | None:
+    """The nearest one, as git finds it. A project can be a folder in one, or hold one as a submodule."""
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
+
+
 @contextmanager
 def changes_from_now(
     root: Path, env: Mapping[str, str], heed: Callable[[], None], warn: Callable[[str], None]

@@ -140,6 +140,15 @@ def test_reviewers_that_are_each_under_the_cost_limit_are_stopped_together(box):
     assert "The loop has spent $0.0060" in result.error
 
 
+def test_the_diff_is_that_of_a_repository_inside_the_wired_project(box):
+    box.init()
+    box.git("init", "-q", "library")
+    (folder := box.root / "library/src").mkdir()
+    box.model.script(IMPLEMENTER, write(box, "new.py"), "Wrote it")
+    result = harn.loop(harn.LoopRequest("Add it", cwd=folder, env=box.env))
+    assert (result.ok, result.files_changed) == (True, ["src/new.py"])
+
+
 def test_a_deadline_halts_the_loop(box):
     box.model.script(IMPLEMENTER, Reply("Late", delay=60))
     assert loop(box, timeout=1).error_class == "timeout"

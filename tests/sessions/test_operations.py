@@ -123,9 +123,10 @@ def test_a_steer_that_loses_the_race_with_the_turns_end_starts_nothing(live, mon
     box, server = live
     session = server.create(title="Test")
     session.send("First").wait()
-    with monkeypatch.context() as patch, pytest.raises(harn.StateError):
+    with monkeypatch.context() as patch:
         patch.setattr(harn.Session, "busy", True)  # As it was a moment ago.
-        session.steer("Too late")
+        with pytest.raises(harn.StateError):
+            session.steer("Too late")
     assert not session.busy
     session.send("Second").wait()
     assert "Too late" not in said(box.model.requests[-1], "user")
@@ -236,7 +237,7 @@ def test_a_revert_names_its_files_before_it_changes_them(live):
 
 
 def test_a_fork_has_the_history_and_goes_its_own_way(live):
-    box, server = live
+    _, server = live
     session = server.create(title="Test")
     session.send("Shared past").wait()
     copy = session.fork(title="Copy")

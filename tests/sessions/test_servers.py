@@ -132,6 +132,11 @@ def test_the_note_of_a_killed_service_is_not_followed(box):
         pass
 
 
+def test_a_server_of_another_kind_is_named_as_such(model):
+    with pytest.raises(harn.HarnError, match="not an OpenCode server"), harn.connect(model.url, env={}):
+        pass
+
+
 @on(V1)
 def test_v1_is_refused_by_name(box):
     assert "OpenCode V1, and this is 1.19.5" in box.harn("session", "send", "new", "Hello", code=2).stderr

@@ -70,7 +70,7 @@ def _greet(api: Api, path: str) -> object:
             problem = "refused the password" if api.password else "needs a password"
             fix = f"Put the server's password in the environment, as {V2.password_variable}."
             raise RunError(Failure("auth", f"OpenCode's server at {api.url} {problem}", fix)) from None
-        if error.status != 404:
+        if error.status not in (404, 405, 501):
             raise
     return None
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from harn.adapters.opencode.profile import PROFILE
@@ -43,14 +44,14 @@ def find_host(env: Mapping[str, str], heed: Callable[[], None] = lambda: None) -
         child = Child([binary, "--version"], env, os.getcwd())
     except OSError as error:
         raise HostMissingError(f"{binary} does not start: {error.strerror}") from None
-    try:
-        child.send(b"")
-        reader = child.read(lambda line: said.extend(line[: max(4000 - len(said), 0)]), lambda: None)
-        while reader.is_alive() and time.monotonic() - started < _PATIENCE:
-            reader.join(0.05)
-            heed()
-    finally:
-        child.kill()
+
+    def patient() -> None:
+        heed()
+        if time.monotonic() - started > _PATIENCE:
+            raise TimeoutError
+
+    with suppress(TimeoutError):
+        child.finish(lambda line: said.extend(line[: max(4000 - len(said), 0)]), patient)
     output = said.decode(errors="replace")
     if version := _VERSION.search(output):
         return Host(binary, version[0])

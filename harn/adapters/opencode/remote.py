@@ -178,6 +178,8 @@ class Exchange(Stream):
         while self._root in driver.busy() and time.monotonic() < deadline:
             time.sleep(0.002)
         text, problem = settle.answer(driver.messages(self._root), self.prompt_id, reported)
+        if problem:  # A prompt that was interrupted before it was read would join the next turn.
+            driver.api.call("DELETE", f"/api/session/{self._root}/inbox/{self.prompt_id}")
         return Turn(text, problem, settle.spent(self._totals, driver.totals(self._root)))
 
 

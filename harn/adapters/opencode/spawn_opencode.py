@@ -111,7 +111,8 @@ class _Follower:
         finally:
             child.kill()  # First, or it might still send the prompt.
             with suppress(RunError), understood():
-                self._stop()
+                seconds = _STOP_SECONDS if self.stopped else _SETTLE_SECONDS
+                self._driver.heeding(within(seconds)).stop(self._root)
             reader.join(0.1)
             self._deaf = True
         self._catch_up()
@@ -134,18 +135,6 @@ class _Follower:
             return None
         said = f"`opencode run` ended before the turn did. {self._child.complaint()}"
         return failure("host_error", said.strip())
-
-    def _stop(self) -> None:
-        """Interrupt until nothing is busy, as the end of a subagent can wake its parent."""
-        heed = within(_STOP_SECONDS if self.stopped else _SETTLE_SECONDS)
-        driver = self._driver.heeding(heed)
-        while busy := driver.busy():
-            if not (ours := [session for session in driver.totals(self._root) if session in busy]):
-                return
-            for session in ours:
-                driver.interrupt(session)
-            heed()
-            time.sleep(0.01)
 
     def _catch_up(self) -> None:
         """Hear of the steps that an interrupt cut short."""
