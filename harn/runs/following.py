@@ -86,14 +86,14 @@ class Turn(Events):
         self,
         exchange: controlling.Exchange,
         session_id: str,
-        root: str,
+        tally: Tally,
         stop_check: StopCheck | None,
         withdraw_steers: Callable[[], int],
         warnings: list[str],
     ) -> None:
         self._exchange, self._session_id = exchange, session_id
         self._stop_check, self._withdraw_steers = stop_check, withdraw_steers
-        self._tally, self._warnings, self._started = Tally(root), warnings, time.monotonic()
+        self._tally, self._warnings, self._started = tally, warnings, time.monotonic()
         self._check: Check | None = None
         self._result: TurnResult | None = None
         super().__init__(exchange)

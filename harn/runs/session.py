@@ -22,6 +22,7 @@ from harn.runs import lookup
 from harn.runs.following import Events, Turn
 from harn.runs.handback import StopCheck
 from harn.runs.spawn import settled
+from harn.runs.watch import Tally
 from harn.system.config import load_config
 from harn.system.project import find_project
 
@@ -81,7 +82,8 @@ class Session:
             )
         check = StopCheck(self.project, self.id, stop, self._remote.busy) if wired and stop.check else None
         exchange = self._remote.send(self._place, request, variant)
-        turn = Turn(exchange, self.id, str(self.project.root), check, self._withdraw_steers, warnings)
+        tally = Tally(str(self.project.root), self.directory)
+        turn = Turn(exchange, self.id, tally, check, self._withdraw_steers, warnings)
         self._turn = turn
         self._server.keep(self, turn)
         return turn

@@ -63,6 +63,8 @@ class Tally:
             case run.ToolEnded(outcome="denied"):
                 call = (str(event.session_id), event.call_id, event.action.tool, event.input)
                 self.denied.append(Denial(*call, rule=None, reason=event.error))
+            case run.ToolEnded(outcome="failed", exit_code=None):
+                pass  # It never ran, as when a read-only run is offered no shell.
             case run.ToolEnded() if event.action.command:
                 touched, root = touches(event.action, self._places), self._places.root
                 self._blind |= bool(changes.written(touched, root)) or changes.strays(
