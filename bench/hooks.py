@@ -3,14 +3,13 @@
 import json
 import random
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from bench.figures import Figure, main, percentile
-from harn.runs.scripted import Reply, ScriptedModel, call
+from bench.host import sandbox
+from harn.runs.scripted import Reply, call
 from tests.support.sandbox import LATEST, V1, Sandbox
 
 _CLOCK = Path(__file__).with_name("clock.ts").read_text()
@@ -36,17 +35,6 @@ def hundred_rules() -> str:
     return "guard:\n  rules:\n" + "".join(rules)
 
 
-@contextmanager
-def _sandbox(version: str) -> Iterator[Sandbox]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ScriptedModel() as model,
-        Sandbox(Path(folder), model, version) as box,
-    ):
-        box.write("notes.txt", "".join(f"line {n} of some notes\n" for n in range(40)))
-        yield box
-
-
 def _calls(version: str, count: int) -> list[Reply]:
     """One call a model response, as agents mostly work, so that the recorder is asleep when each arrives."""
     shell, path = ("bash", "filePath") if version == V1 else ("shell", "path")
@@ -63,7 +51,7 @@ def _calls(version: str, count: int) -> list[Reply]:
 
 def _time_calls(version: str, count: int, between: str, config: str | None = None) -> list[float]:
     """Milliseconds a call between the clocks, with harn, one-shot hooks or nothing there."""
-    with _sandbox(version) as box:
+    with sandbox(version) as box:
         box.init(config)
         plugins = box.root / ".opencode" / "plugins"
         if between != "harn":
@@ -106,7 +94,7 @@ def _hook_figures(version: str, quick: bool) -> Iterator[Figure]:
 
 
 def _one_tool_run(version: str, quick: bool) -> Figure:
-    with _sandbox(version) as bare, _sandbox(version) as wired:
+    with sandbox(version) as bare, sandbox(version) as wired:
         wired.init()
         seconds: dict[Sandbox, list[float]] = {bare: [], wired: []}
         for _ in range(4 if quick else 16):

@@ -2,19 +2,18 @@
 
 import json
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import psutil
 
 from bench.figures import Figure, main
-from harn.runs.scripted import ScriptedModel, call
+from bench.host import sandbox
+from harn.runs.scripted import call
 from tests.support.running import wrap_host
-from tests.support.sandbox import BIN, Sandbox
+from tests.support.sandbox import BIN
 
 _DEADLINE = 4
 
@@ -36,16 +35,6 @@ def measure(quick: bool) -> Iterator[Figure]:
         small, large = _peak_megabytes(box, 2), _peak_megabytes(box, 200)
         yield Figure("harn run peak memory, 200 MB stream", large, "MB")
         yield Figure("harn run peak memory, 200 MB stream over 2 MB", large / small, "times", 1.1)
-
-
-@contextmanager
-def sandbox() -> Iterator[Any]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ScriptedModel() as model,
-        Sandbox(Path(folder), model) as box,
-    ):
-        yield box
 
 
 def _paired(box: Any, rounds: int) -> tuple[list[float], list[float]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import harn
 from bench.figures import Figure, main, percentile
-from bench.runs import sandbox
+from bench.host import sandbox
 from harn.runs.scripted import Reply
 from tests.support.host import server
 
