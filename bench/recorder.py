@@ -1,5 +1,6 @@
 """agent-hook on its own: intake, memory, one-shot time, and latency on a full ledger and in a crowd."""
 
+import fcntl
 import json
 import os
 import random
@@ -63,7 +64,7 @@ class _Recorder:
         for _, line in _frames(root, 2):
             self.send(line)
 
-    def send(self, line: bytes) -> float:
+    def send(self, line: bytes, stored: bool = True) -> float:
         """Milliseconds until the reply."""
         assert self.process.stdin
         assert self.process.stdout
@@ -72,7 +73,7 @@ class _Recorder:
         self.process.stdin.flush()
         reply = self.process.stdout.readline()
         elapsed = (time.perf_counter() - started) * 1000
-        assert not json.loads(reply).keys() & {"unsaved", "error"}, reply
+        assert json.loads(reply).keys() & {"unsaved", "error"} == (set() if stored else {"unsaved"}), reply
         return elapsed
 
     def close(self) -> None:
@@ -160,6 +161,24 @@ def _extremes(root: Path, files: int) -> Iterator[Figure]:
         yield Figure("storing a 2 MB output, which no call waits for", statistics.median(times), "ms")
 
 
+def _long_lock(root: Path, seconds: int) -> Iterator[Figure]:
+    """Another process holds the ledger while a session goes on, a frame every tenth of a second."""
+    frames = [line for _, line in _frames(root, seconds * 10 // 3)]
+    with closing(_Recorder(root)) as recorder:
+        before, waits = _events(root), []
+        with open(find_project(root).ledger_path.with_suffix(".lock")) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for line in frames:
+                waits.append(recorder.send(line, stored=False))
+                time.sleep(0.1)
+        time.sleep(1)
+        # Each frame is one event, and the session's start is one more.
+        lost = len(frames) + 1 - (_events(root) - before)
+    yield Figure(f"a lock held for {seconds} s: the first reply", waits[0], "ms")
+    yield Figure(f"a lock held for {seconds} s: the slowest later reply", max(waits[1:]), "ms")
+    yield Figure(f"a lock held for {seconds} s: lost or doubled", abs(lost), "events", 0)
+
+
 def measure(quick: bool) -> Iterator[Figure]:
     scale = 10 if quick else 1
     with TemporaryDirectory() as scratch:
@@ -172,6 +191,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         yield _one_shot(project("one-shot"), 30 // scale)
         yield _crowd(project("crowd"), 1000 // scale)
         yield from _extremes(project("wide"), 100_000 // scale)
+        yield from _long_lock(project("locked"), 60 // scale)
         full = project("full")
         shutil.copytree(ledgers.million(quick) / ".git" / "harn", full / ".git" / "harn")
         yield _full_over_empty(full, project("empty"), 1000 // scale)

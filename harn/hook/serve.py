@@ -27,7 +27,7 @@ from harn.system.owner import is_alive
 from harn.system.project import Project, find_project
 
 _PIPE_BYTES = 1 << 16
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 19
 _IDLE_SECONDS = 0.05
 _TIDY_AFTER = 100  # Transactions.
 _LAST_TRY_SECONDS = 90  # For a ledger that is still failing when the host has gone.

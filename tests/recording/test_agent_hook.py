@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import resource
 import stat
 from typing import get_args
 
@@ -16,7 +17,7 @@ from harn.adapters.registry import get_adapter
 from harn.core.contract import PAYLOADS, json_schema
 from harn.core.events import EventType
 from harn.hook.desk import Desk
-from harn.hook.protocol import read_frame
+from harn.hook.protocol import MAX_FRAME_BYTES, read_frame
 from harn.system.project import find_project
 from tests.support.resident import STOP, Resident, post, pre, prompt
 from tests.support.sandbox import BIN, CHECKOUT
@@ -259,3 +260,13 @@ def test_another_sessions_edit_is_not_charged_to_a_bystander(box):
     )
     changes = [(e["scope"]["session_id"], e["payload"]["paths"]) for e in box.events("files.changed")]
     assert changes == [("ses_b", ["theirs.txt"]), ("ses_a", ["built.txt"])]
+
+
+def test_a_frame_over_the_limit_is_refused_within_a_cap_on_memory(box):
+    resident = Resident(box)
+    resource.prlimit(resident.process.pid, resource.RLIMIT_DATA, (3 * MAX_FRAME_BYTES,) * 2)
+    for _ in range(4 * MAX_FRAME_BYTES >> 20):
+        resident.process.stdin.write("x" * (1 << 20))
+    print(file=resident.process.stdin, flush=True)
+    assert "over the limit of 128 MiB" in resident.listen()["error"]
+    assert resident.send(prompt()) == {"id": 1}

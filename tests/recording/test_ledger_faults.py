@@ -1,6 +1,7 @@
 """When the ledger fails: the guard decides, nothing stored is lost, and recording resumes."""
 
 import fcntl
+import json
 import os
 import resource
 import shutil
@@ -9,7 +10,12 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from harn.adapters.registry import get_adapter
+from harn.hook import desk
+from harn.hook.protocol import read_payload
+from harn.system.project import find_project
 from tests.support.resident import STOP, Resident, post, pre, prompt
+from tests.support.sandbox import until
 
 
 @contextmanager
@@ -118,3 +124,19 @@ def test_a_clock_that_jumps_back_makes_no_negative_duration(box):
         0,
     ]
     box.harn("verify")
+
+
+def test_what_overflows_the_queue_becomes_a_gap(box, monkeypatch):
+    monkeypatch.setattr(desk, "MAX_WAITING_BYTES", 1000)
+    box.serve(prompt())
+    adapter = get_adapter("opencode")
+    waiting = desk.Desk(find_project(box.root), adapter)
+    waiting.journal.store.wait_at_most(0)
+    with file_lock(box, None):
+        for n in range(5):
+            payload = {"session_id": "ses_a", "cwd": str(box.root), "prompt": f"{n}" + " " * 300}
+            waiting.take([read_payload(adapter, "user-prompt-submit", json.dumps(payload).encode())])
+    until(lambda: waiting.flush() or waiting.failure is None)
+    waiting.close()
+    assert box.payloads("ledger.gap") == [{"reason": "ledger_unwritable", "frames": 3}]
+    assert [p["prompt"].strip() for p in box.payloads("turn.steered")] == ["3", "4"]
