@@ -753,6 +753,10 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
     if (part.type === "step-finish" && step) {
       Object.assign(step, { cost: part.cost, tokens: part.tokens, files: part.snapshot ? [] : undefined })
       if (part.reason === "tool-calls") session.answer = ""
+      else if (!endings.has(session.id)) {
+        const answered = part.reason !== "length" && (step.compaction || session.answer.trim())
+        endings.set(session.id, answered ? ["succeeded"] : ["failed", "The turn ended without a whole answer"])
+      }
     }
     if (part.type === "patch" && step) step.files = part.files
     if (part.state?.status === "pending") {
@@ -798,7 +802,8 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
         return
       }
       case "session.idle": {
-        const [outcome, error] = endings.get(session.id) ?? ["succeeded"]
+        // An abort between requests is announced by nothing but the want of an answer.
+        const [outcome, error] = endings.get(session.id) ?? ["interrupted"]
         endings.delete(session.id)
         endStep(session)
         return session.end(outcome, error)

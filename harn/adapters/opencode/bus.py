@@ -118,7 +118,7 @@ class V1Translator(Translator):
             case "session.status", {"status": {"type": "retry"} as status}:
                 yield run.Retrying(session, status["attempt"] + 1, classify_retry(status["message"]))
             case "session.status", {"status": {"type": "busy"}}:
-                self._endings.setdefault(session, run.TurnEnded(session, "succeeded"))
+                self._endings.setdefault(session, run.TurnEnded(session, "interrupted"))
             case "session.error", {"error": {"name": "MessageAbortedError"}}:
                 self._endings[session] = run.TurnEnded(session, "interrupted")
             case "session.error", {"error": error}:
@@ -131,7 +131,8 @@ class V1Translator(Translator):
         if step.get("id") != info["id"]:
             if not info["time"].get("completed"):
                 self._steps[session] = {"id": info["id"], "root": info["path"]["root"]}
-                self._endings[session] = run.TurnEnded(session, "succeeded")
+                # An abort between requests is announced by nothing but the want of an answer.
+                self._endings[session] = run.TurnEnded(session, "interrupted")
                 yield self._step_started(session, info["id"], info)
         elif info["time"].get("completed") and step.pop("finished", False):
             spent = info | {"finish": None} if info.get("summary") else info
@@ -145,6 +146,8 @@ class V1Translator(Translator):
                 yield run.Text(session, part["text"])
             case {"type": "step-finish"}:
                 step.update(finished=True, files=[] if part.get("snapshot") else None)
+                if part.get("reason") != "tool-calls":
+                    self._endings[session] = run.TurnEnded(session, "succeeded")
             case {"type": "patch"}:
                 step["files"] = [os.path.relpath(file, step["root"]) for file in part["files"]]
             case {"type": "tool", "callID": call, "state": state} if state["status"] != "pending":
