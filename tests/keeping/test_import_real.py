@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from harn.adapters.opencode import history
+from harn.adapters.opencode import history, messages
+from harn.core.signals import SessionStart
 from harn.ledger.anchor import anchor_path
 from harn.ledger.recorded import RecordedTurns
 from harn.ledger.store import reading
@@ -81,6 +82,18 @@ def test_live_recording_and_import_agree_and_nothing_is_counted_twice(box, model
     [(turns, cost)] = ledger.sql("SELECT turns, cost FROM sessions WHERE id = ?", first)
     assert (turns, cost) == (2, pytest.approx(9 * 0.002 + 0.0002))
     ledger.harn("verify")
+
+
+@pytest.mark.parametrize(("sent", "turns"), [(150, 1), (250, 2)])
+def test_a_turn_migrated_from_v1_ends_without_an_idle_message(sent, turns):
+    stored = [
+        ("first", "user", {"text": "First", "time": {"created": 0}}),
+        ("step", "assistant", {"content": [], "finish": "stop", "time": {"created": 100, "completed": 200}}),
+        ("second", "user", {"text": "Second", "time": {"created": sent}}),
+    ]
+    start = SessionStart(session_id="ses_a", cwd="/", host_version="1.19.5")
+    rows = [(name, kind, json.dumps(data).encode()) for name, kind, data in stored]
+    assert len(list(messages.turns(start, rows, running=False))) == turns
 
 
 def test_an_unwired_run_is_completed_and_an_erased_secret_stays_out(box, model, ledger):

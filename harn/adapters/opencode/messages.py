@@ -48,12 +48,16 @@ class _Turn:
         self.signals: list[Signal] = []
         self.stopped = False
         self._scope = {"session_id": start.session_id, "cwd": start.cwd}
+        self._began_on_v1 = (start.host_version or "").startswith("1.")
         self._step: Message | None = None
         self._last = 0
 
     def is_over(self, prompt: Message) -> bool:
         step = self._step
         cut_short = step is not None and ("error" in step or "completed" not in step["time"])
+        # A turn migrated from V1 has no `idle`, and a prompt that steered it is dated when it was sent.
+        if step and self._began_on_v1 and "streamed" not in step["time"]:
+            return cut_short or prompt["time"]["created"] > step["time"]["completed"]
         return cut_short or prompt["time"]["created"] - self._last > _STEERING_MS
 
     def finish(self) -> PastTurn:
@@ -80,7 +84,8 @@ class _Turn:
         for part in message["content"]:
             if part["type"] == "tool" and part["state"]["status"] != "streaming":
                 self._call(message["id"], part)
-        if message.get("tokens"):
+        # V1 starts a step with counts of zero, which stay if it is stopped.
+        if message.get("tokens") and (message.get("finish") or message["tokens"].get("input")):
             fields = {"started": created, "files": message.get("snapshot", {}).get("files")}
             self._send("usage", message["time"].get("completed", self._last), _usage(message) | fields)
         # Read here, where a message of the wrong form is caught.
