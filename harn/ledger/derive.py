@@ -174,6 +174,9 @@ def _run_started(db: Connection, seq: int, event: Event) -> None:
 
 def _run_completed(db: Connection, seq: int, event: Event) -> None:
     db.execute("DELETE FROM open_runs WHERE run = ?", (event.facts["run_id"],))
+    # A check, a schema or a limit can fail a run whose last turn went well.
+    if (outcome := event.facts["outcome"]) != "unknown":
+        db.execute("UPDATE sessions SET outcome = ? WHERE id = ?", (outcome, event.session))
 
 
 _HANDLERS: dict[str, Callable[[Connection, int, Event], None]] = {

@@ -51,6 +51,7 @@ def test_a_real_session(real, view, tmp_path):
     assert page.locator(".diff .add:visible").all_text_contents() == ["+ho\n", "+ho\n"]
     assert page.locator(".inner .turn code").inner_text() == "ls"
     assert page.locator(".context polyline").count() == 1
+    assert "cost unknown" not in path.read_text()
     edges = [bar.bounding_box()["x"] for bar in page.locator(".row > summary rect").all()]
     assert edges == sorted(edges)
     assert edges[0] < edges[-1]
