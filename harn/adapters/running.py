@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from harn.core.past import PastTurn
 from harn.core.request import SpawnRequest
 from harn.core.result import Failure, Receipt
 from harn.core.run_events import RunEvent
@@ -43,6 +44,9 @@ class Conversation(Protocol):
 
     @property
     def title(self) -> str | None: ...
+
+    def history(self, session_id: str) -> list[PastTurn]:
+        """Each message that this host holds of a session, as the part of a turn that it shows."""
 
     def turn(self, prompt: str, watcher: Watcher) -> Turn:
         """Send a prompt and wait. However this ends, the session and its subagents are idle afterwards."""

@@ -87,6 +87,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  `2>&-` leaves None.
     try:
         cli(prog_name="harn")
     except HarnError as error:

@@ -4,6 +4,7 @@ import shlex
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +16,13 @@ from harn.adapters.base import Adapter
 from harn.cli.options import adapter_option, json_option, print_json
 from harn.core.errors import UsageError
 from harn.core.request import MAX_OUTPUT_BYTES, MAX_PROMPT_BYTES, SpawnRequest
+from harn.core.result import SpawnResult
 from harn.core.text import one_line, printable
-from harn.runs.spawn import plan, spawn
+from harn.runs.spawn import new_run_id, plan, spare, spawn
 from harn.views.feed import Feed, summary
 
 _FILE = click.Path(dir_okay=False, exists=True, path_type=Path)
+_LATE = "The time limit passed before the prompt on stdin ended\nClose stdin, or give it as an argument."
 
 
 @click.command()
@@ -60,13 +63,25 @@ def command(
         from harn.runs.schema import read_schema
 
         flags["schema"] = read_schema(schema)
-    request = SpawnRequest(read_prompt(prompt), adapter=adapter.profile.id, **flags)
-    if dry_run:
-        show_plan(plan(request), as_json)
-        return
-    feed = Feed()
-    with cancelled_by_signals() as cancel, feed.shown():
-        result = spawn(request, feed.see, cancel)
+        spare([schema], flags["transcript"])
+    feed, began = Feed(), time.monotonic()
+    text = _prompt_within(prompt, flags["timeout"])
+    waited = time.monotonic() - began
+    if text is None:
+        result = SpawnResult(
+            ok=False,
+            run_id=new_run_id(),
+            duration_ms=round(waited * 1000),
+            error=_LATE,
+            error_class="timeout",
+        )
+    else:
+        request = SpawnRequest(text, adapter=adapter.profile.id, **flags)
+        if dry_run:
+            show_plan(plan(request), as_json)
+            return
+        with cancelled_by_signals() as cancel, feed.shown():
+            result = spawn(request, feed.see, cancel, waited=waited)
     if as_json:
         print_json([result])
     elif schema:
@@ -75,6 +90,21 @@ def command(
         print_answer(result.text)
     feed.say(summary(result))
     sys.exit(0 if result.ok else 1)
+
+
+def _prompt_within(argument: str | None, seconds: float | None) -> str | None:
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGALRM, give_up)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds if seconds and 0 < seconds < 1e8 else 0)
+        return read_prompt(argument)
+    except TimeoutError:
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def read_prompt(argument: str | None) -> str:

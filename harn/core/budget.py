@@ -12,7 +12,7 @@ class Budget:
     """Each attempt reserves its share before it starts. Only one that succeeds gets change back."""
 
     def __init__(self, usd: float | None = None, attempts: int | None = None) -> None:
-        if not all(0 < limit < math.inf for limit in (usd, attempts) if limit is not None):
+        if not all(isinstance(n, int | float) and 0 < n < math.inf for n in (usd, attempts) if n is not None):
             raise UsageError("A budget's usd and attempts must be numbers above zero")
         self.usd, self.attempts = usd, attempts
         self.charged_usd = 0.0

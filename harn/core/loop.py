@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from harn.core.errors import UsageError
-from harn.core.request import SpawnRequest, StrPath
+from harn.core.request import SpawnRequest, StrPath, check_types
 from harn.core.result import ErrorClass, SpawnResult
 from harn.core.verdict import Verdict
 
@@ -36,10 +36,9 @@ class LoopRequest:
     env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 
     def __post_init__(self) -> None:
+        check_types(self)
         if self.rounds < 1:
             raise UsageError(f"--rounds must be at least 1, not {self.rounds}")
-        if isinstance(self.reviewers, str):
-            raise UsageError("reviewers must be a list of models, not one string")
         if len(self.reviewers) > MAX_REVIEWERS:
             raise UsageError(f"A loop takes at most {MAX_REVIEWERS} reviewers")
         if len(self.task) > MAX_TASK_CHARACTERS:

@@ -4,8 +4,10 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
+
+import msgspec
 
 from harn.core.budget import Budget
 from harn.core.errors import UsageError
@@ -18,6 +20,8 @@ SEALED_OUTPUT_BYTES = 1 << 20
 _MODEL = re.compile(r"[^\s/#\0]+/[^\s#\0]+(#[^\s#\0]+)?")
 _LIMITS = ("timeout", "max_cost", "max_steps", "max_output", "attempts")
 _NOT_SEALED = ("agent", "files", "auto", "resume", "check")
+# msgspec knows no PathLike, so paths are checked as text.
+_AS_TEXT: dict[Any, Any] = {StrPath: str, StrPath | None: str | None, Sequence[StrPath]: list[str]}
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class SpawnRequest:
     hand_back: bool = True  # Whether a failing check goes back to the agent within this run.
 
     def __post_init__(self) -> None:
+        check_types(self)
         self._check_prompt()
         for name in _LIMITS:
             if (limit := getattr(self, name)) is not None and not 0 < limit < math.inf:
@@ -63,8 +68,6 @@ class SpawnRequest:
                 f"{self.named_model!r} is not a model's name",
                 "Write provider/model or provider/model#variant",
             )
-        if isinstance(self.files, str):
-            raise UsageError("files must be a list of paths, not one string")
         for name in ("resume", "check", "agent"):
             if (text := getattr(self, name)) is not None and not text.strip():
                 raise UsageError(f"{_flag(name)} is empty")
@@ -100,6 +103,22 @@ class SpawnRequest:
             raise UsageError(
                 f"The prompt is over {MAX_PROMPT_BYTES >> 20} MiB", "Name a file for the agent to read."
             )
+
+
+def check_types(request: Any) -> None:
+    """Hold a dataclass that a Python caller has filled to its annotations."""
+    for each in fields(request):
+        value = getattr(request, each.name)
+        try:
+            msgspec.convert(_as_text(value), _AS_TEXT.get(each.type, each.type))
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{each.name} has the wrong type. {error}") from None
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _flag(name: str) -> str:

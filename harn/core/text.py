@@ -4,6 +4,12 @@ import re
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*\x07?|\\)?")
+
+
+def unstyled(text: str) -> str:
+    """Another program's words, without the escape codes that it meant for a terminal."""
+    return _STYLE.sub("", text)
 
 
 def printable(text: str) -> str:

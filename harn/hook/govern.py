@@ -10,7 +10,7 @@ from harn.core.redact import redact
 from harn.core.state import SessionState
 from harn.core.text import dollars
 from harn.core.touches import Touch, Touches
-from harn.ledger import live
+from harn.ledger import live, queries
 from harn.ledger.journal import Entry
 from harn.system.owner import is_alive
 
@@ -71,6 +71,13 @@ def warn_if_blind(entry: Entry, state: SessionState, usage: signals.Usage, budge
         entry.append(
             Event("diagnostic", now(), {"code": "unpriced_model", "message": message}, session=state.id)
         )
+
+
+def without_outputs(entry: Entry, state: SessionState, files: tuple[str, ...]) -> tuple[str, ...]:
+    """A snapshot takes in a run's transcript and redirected output, which the agent did not write."""
+    runs = queries.events(entry.db, sessions=[state.root], types=["run.started"], last=1)
+    outputs = [path for run in runs for path in run.content.get("outputs", ())]
+    return tuple(file for file in files if file not in outputs)
 
 
 def unattended(verdict: Verdict) -> Verdict:

@@ -85,6 +85,8 @@ class Pipeline:
             return govern.release_orphan(entry, run, state.root) if state.id == state.root else run
         elif isinstance(signal, signals.Usage):
             govern.warn_if_blind(entry, state, signal, config.budget)
+            if run and signal.files:
+                signal.files = govern.without_outputs(entry, state, signal.files)
         elif isinstance(signal, signals.SessionStart):
             reap(entry)
             if not state.turns:

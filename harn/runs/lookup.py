@@ -2,13 +2,15 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
 
 from harn.core.errors import LedgerError
+from harn.core.past import PastTurn
 from harn.ledger import live, queries
+from harn.ledger.recorded import SessionTurns
 from harn.ledger.store import reading
 from harn.system.project import Project
 
@@ -30,6 +32,15 @@ def resolve(project: Project, name: str) -> str:
         if name.strip().lower() == "last" or queries.sessions_starting(db, name, 1):
             return queries.resolve_session(db, name)
     return name
+
+
+def turns_beyond(project: Project, session: str, history: Callable[[str], list[PastTurn]]) -> int:
+    """How many of a session's recorded turns have left no trace in a host's history."""
+    with ledger_of(project) as db:
+        recorded = SessionTurns(db, session)
+        held = {turn.id for past in history(session) for turn in recorded.matching(past)}
+        return len(recorded.by_id.keys() - held)
+    return 0
 
 
 def host_running(project: Project, session: str) -> int | None:

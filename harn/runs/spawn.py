@@ -3,7 +3,7 @@
 import os
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -29,13 +29,16 @@ def spawn(
     cancel: threading.Event | None = None,
     *,
     connection: Connection | None = None,
+    waited: float = 0,
 ) -> SpawnResult:
     """Run an agent to the end of its task. A failure is a result; only a wrong request raises.
 
     `on_event` is called in this thread. Any thread may set `cancel`. With a `connection`, the run uses
-    that host and leaves it running; without, it starts its own and leaves nothing.
+    that host and leaves it running; without, it starts its own and leaves nothing. `waited` is how many
+    seconds of the time limit are gone already.
     """
     run = _Run(settled(request), on_event or (lambda event: None), cancel or threading.Event())
+    run.watch.started -= waited
     try:
         return run.finish(run.perform(connection))
     except UsageError:
@@ -63,8 +66,17 @@ def settled(request: SpawnRequest) -> SpawnRequest:
     for file in request.files:
         if not os.path.isfile(file):
             raise UsageError(f"{os.fspath(file)} is not a file", "Give --file a file that exists.")
+    spare(request.files, request.transcript)
     files = [os.path.abspath(file) for file in request.files]
     return replace(request, cwd=cwd, files=files)
+
+
+def spare(inputs: Iterable[StrPath], transcript: StrPath | None) -> None:
+    for file in inputs:
+        if transcript and os.path.exists(transcript) and os.path.samefile(file, transcript):
+            raise UsageError(
+                f"The transcript would overwrite {os.fspath(file)}", "Give --transcript another file."
+            )
 
 
 def real_folder(path: StrPath) -> str:
@@ -109,12 +121,12 @@ class _Run:
 
     @contextmanager
     def _transcript(self) -> Iterator[None]:
-        """It is not redacted, so it is private."""
+        """It is not redacted, so it is private. What it holds stays until a session begins."""
         if (path := self.request.transcript) is None:
             yield
             return
         try:
-            file = open(path, "wb", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+            file = open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
         except OSError as error:
             raise UsageError(
                 f"The transcript {os.fspath(path)} cannot be written: {error.strerror}"

@@ -13,6 +13,7 @@ from harn.core.redact import redact, redact_value
 from harn.core.request import SpawnRequest
 from harn.core.result import Check, Denial, Failure, Receipt, RunError, SpawnResult
 from harn.core.scrub import label
+from harn.core.text import count
 from harn.core.usage import Total
 from harn.runs import lookup
 from harn.runs.logbook import Logbook, StandIn
@@ -129,7 +130,8 @@ class Turns:
 
     def _begin(self, connection: Connection, conversation: Conversation) -> None:
         request, watch, session = self.request, self._watch, conversation.session_id
-        self.book.session = watch.session_id = session
+        self.book.session = session
+        watch.begin(session)
         self._record_start(connection)
         if request.auto and self._recorded and not self.book.is_open:
             raise RunError(_UNGUARDED)
@@ -137,6 +139,13 @@ class Turns:
         if conversation.forked_from and not request.fork:
             watch.warn(
                 f"{conversation.forked_from} began in another folder, so it goes on here as {session}."
+            )
+        if request.resume and (
+            lost := lookup.turns_beyond(self._project, request.resume, conversation.history)
+        ):
+            watch.warn(
+                f"This host's history lacks {count(lost, 'turn')} of the session, so the model does too."
+                " A turn is lost when it is reverted, or was run on another major version of the host."
             )
         if not self._recorded:
             self._stand_in = StandIn(self.book, str(request.cwd), connection.version)
@@ -157,6 +166,7 @@ class Turns:
         content = {
             name: getattr(request, name) for name in ("prompt", "title", "cwd", "files", "resume", "check")
         }
+        content["outputs"] = self._watch.tally.outputs
         self.book.started(
             facts, {k: v for k, v in content.items() if v}, connection.pid if connection else None
         )
@@ -209,6 +219,8 @@ class Turns:
             self._partial = turn.text
         elif turn.text:
             self._answers.append(turn.text)
+        if turn.failure and watch.tally.is_short and watch.tally.tokens:
+            watch.warn("The cost and tokens leave out a step that was stopped before the host counted it.")
         if self._recorded and watch.tally.steps and self.book.last_turn() is None:
             watch.warn("harn's plugin recorded nothing of this run. To see why, run: harn doctor")
         return turn
@@ -238,7 +250,7 @@ class Turns:
         if enforced:
             how = "timed out" if result.exit_code is None else f"fails with exit code {result.exit_code}"
             fix = "Run it to see why, then go on with --resume, or raise stop.max_rounds in .harn/config.yaml"
-            raise RunError(Failure("check_failed", f"The check `{stop.check}` {how}", fix))
+            raise RunError(Failure("check_failed", f"The check `{stop.check}` {how}", fix if self.request.hand_back else None))
         return None
 
     def _denied(self) -> list[Denial]:

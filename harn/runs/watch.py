@@ -5,7 +5,10 @@ import os.path
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO
+
+import psutil
 
 from harn.core import changes
 from harn.core import run_events as run
@@ -34,14 +37,21 @@ class Tally:
         self._changed: set[str] = set()
         self._suspects: set[str | None] = set()  # Sessions whose current step may have changed any file.
         self._blind = False
+        self._ran: dict[str | None, bool] = {}  # Whether any call of a session's current step was let run.
+        self.outputs: list[str] = []  # harn's own files, which the host's snapshots see too.
+
+    @property
+    def is_short(self) -> bool:
+        """Whether a response that called a tool was cut off before the host gave its usage."""
+        return bool(self._ran)
 
     @property
     def cost_usd(self) -> float | None:
-        return round(self.total.cost_usd, 10) if self.steps and self.priced else None
+        return round(self.total.cost_usd, 10) if self.tokens and self.priced else None
 
     @property
     def tokens(self) -> Tokens | None:
-        return self.total.tokens if self.steps else None
+        return self.total.tokens if self.steps and self.total != Total() else None
 
     @property
     def files_changed(self) -> list[str] | None:
@@ -51,13 +61,17 @@ class Tally:
         self.total = Total(self.total.cost_usd + cost, self.total.tokens + tokens)
 
     def add(self, event: run.RunEvent) -> None:
+        if isinstance(event, run.ToolEnded):
+            self._ran[event.session_id] = self._ran.get(event.session_id) or not _refused(event)
         match event:
             case run.StepStarted():
                 self.steps.add(event.message_id)
             case run.StepEnded():
                 self.spend(event.cost_usd or 0, event.tokens)
                 self.priced &= event.cost_usd is not None
-                self._changed.update(event.files or ())
+                self.steps.add(event.message_id or f"compaction {len(self.steps)}")
+                if self._ran.pop(event.session_id, True):
+                    self._changed.update(f for f in event.files or () if self._root + f not in self.outputs)
                 self._blind |= event.files is None and event.session_id in self._suspects
                 self._suspects.discard(event.session_id)
             case run.ToolEnded(outcome="denied"):
@@ -79,6 +93,12 @@ class Tally:
                 self._suspects.add(event.session_id)
 
 
+def _refused(call: run.ToolEnded) -> bool:
+    """The host shows a call that harn denied as one that failed. Other code can fail after it has written."""
+    harmless = call.action.command or not call.action.opaque
+    return call.outcome == "denied" or bool(call.outcome == "failed" and call.exit_code is None and harmless)
+
+
 class Watch:
     """The Watcher of every turn of one run. Its limits cover them all together."""
 
@@ -91,17 +111,25 @@ class Watch:
         self.cost_limit = request.max_cost
         self.cancel = cancel
         self._request = request
-        self._started = time.monotonic()
+        self.started = time.monotonic()
         self._streamed = self._said = 0
         self._retries: dict[str | None, Failure] = {}
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._started
+        return time.monotonic() - self.started
 
     @property
     def time_left(self) -> float:
         return (self._request.timeout or math.inf) - self.elapsed
+
+    def begin(self, session_id: str) -> None:
+        self.session_id, written = session_id, {1, 2}
+        if self.transcript:
+            written.add(self.transcript.fileno())
+            with suppress(OSError):  # A pipe or a device.
+                self.transcript.truncate(0)
+        self.tally.outputs = sorted({f.path for f in psutil.Process().open_files() if f.fd in written})
 
     def heed(self) -> None:
         if self.cancel.is_set():
@@ -132,6 +160,8 @@ class Watch:
             self.see(run.Notice(self.session_id, message))
 
     def see(self, event: run.RunEvent) -> None:
+        if isinstance(event, run.StepStarted) and event.message_id not in self.tally.steps:
+            self._hold_steps(going_on=True)  # A host may announce the step that it is about to be refused.
         self.tally.add(event)
         if isinstance(event, run.Notice):
             self.warnings.append(event.message)
@@ -156,11 +186,19 @@ class Watch:
 
     def hold(self, going_on: bool) -> None:
         """Raise if a limit has been passed, or has been reached with another model request to come."""
-        cost, steps = round(self.tally.total.cost_usd, 10), self._request.max_steps
+        cost = round(self.tally.total.cost_usd, 10)
         limit = None if self.cost_limit is None else round(self.cost_limit, 10)
         if limit is not None and (cost >= limit if going_on else cost > limit):
             problem = f"The run has spent {dollars(cost)}, and its limit is {dollars(limit)}"
+            if self.cost_limit != (whole := self._request.max_cost):
+                problem += (
+                    f" with this attempt's share of {dollars(whole)} over {self._request.attempts} attempts"
+                )
             raise RunError(Failure("budget", problem, "Raise --max-cost, or go on with --resume."))
+        self._hold_steps(going_on)
+
+    def _hold_steps(self, going_on: bool) -> None:
+        steps = self._request.max_steps
         if steps is not None and len(self.tally.steps) + going_on > steps:
             problem = f"The run reached its limit of {count(steps, 'step')}"
             raise RunError(Failure("budget", problem, "Raise --max-steps, or go on with --resume."))

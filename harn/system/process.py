@@ -15,6 +15,7 @@ from typing import IO, Any, Protocol, cast
 
 import psutil
 
+from harn.core.text import unstyled
 from harn.system import children
 
 MAX_LINE_BYTES = 32 << 20
@@ -128,7 +129,7 @@ class Child:
     def complaint(self) -> str:
         """The end of what it wrote to stderr."""
         self._listener.join(0.1)
-        return b"".join(self._complaints.copy()).decode(errors="replace").strip()
+        return unstyled(b"".join(self._complaints.copy()).decode(errors="replace")).strip()
 
     def hang_up(self, grace: float) -> None:
         """Close its input, which asks a server to exit, and kill it if it has not in `grace` seconds."""

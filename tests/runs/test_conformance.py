@@ -35,7 +35,9 @@ def test_scenarios(box, model, monkeypatch):
         assert refused.error == "Bad key (HTTP 403)\nLog in again with: opencode auth login"
         assert spawn("Hello", model="scripted/nope").error_class == "no_model"
         assert "no price" in spawn("Hello", model="scripted/unpriced", max_cost=1).error
-        assert "No agent named 'nope'" in spawn("Hello", agent="nope").error
+        kept = box.write("kept.jsonl", "kept")
+        assert "\nUse one of: build" in spawn("Hello", agent="nope", transcript=kept).error
+        assert kept.read_text() == "kept"
         api = spawn.connection.server.api
         keeps_to_the_published_api(
             calls[:], api.call("GET", "/doc" if box.version == V1 else "/openapi.json")
@@ -43,6 +45,40 @@ def test_scenarios(box, model, monkeypatch):
     assert box.processes() == []
     assert len(recorded(box, "run.started")) == len(recorded(box, "run.completed"))
     assert len(recorded(box, "turn.started")) == len(recorded(box, "turn.completed"))
+
+
+def test_max_steps_is_exact_and_the_runs_own_files_are_not_the_agents(box, model):
+    box.init()
+    model.script("Go", Reply("Slow down", status=429), *(shell(box, f"touch z{n}") for n in range(4)))
+    box.write("raw", "stale")
+    command = "harn run Go --max-steps 2 --transcript raw --json 2>log"
+    result = json.loads(box.run("sh", "-c", command, code=1).stdout)
+    assert (result["error_class"], result["steps"], len(model.requests)) == ("budget", 2, 3)
+    assert result["files_changed"] == sorted(path.name for path in box.root.glob("z*")) == ["z0", "z1"]
+    assert [event.content["paths"] for event in recorded(box, "files.changed")] == [["z0"], ["z1"]]
+    assert (box.root / "raw").read_text().startswith("{")
+
+
+@on(V1)
+def test_one_home_for_both_generations(box, model):
+    v2 = {"PATH": box.env["PATH"].replace(V1, LATEST)}
+    box.init()
+    first = run(box, model.script("First", shell(box, "true"), "One"), "--max-steps", 1)
+    assert (first["steps"], first["cost_usd"], len(model.requests)) == (1, STEP, 1)
+    assert [event.facts["outcome"] for event in recorded(box, "turn.completed")] == ["interrupted"]
+    assert run(box, "Second", "--resume", "last", env=v2)["warnings"] == []
+    assert box.rows("import")[0]["sessions"] == 0
+    model.script("Third", subagent(box, "Help"))
+    third = run(box, "Third", "--resume", "last", "--max-steps", 1)
+    assert "lacks 1 turn" in third["warnings"][0]
+    assert (third["steps"], len(model.requests)) == (1, 3)
+    assert third["cost_usd"] in (None, STEP)  # The step was stopped in its call.
+    apart = {"XDG_DATA_HOME": str(box.home / "apart")}
+    assert (
+        run(box, "Check", "--check", "false", "--read-only", env=v2 | apart)["error_class"] == "check_failed"
+    )
+    assert box.rows("sessions")[-1]["state"] == "failed"
+    assert run(box, "Hello", env=apart)["error"].startswith("OpenCode 1 cannot open a database")
 
 
 def keeps_to_the_published_api(calls, spec):
@@ -84,6 +120,7 @@ def resumes(box, model, spawn, first):
     again = spawn(model.script("Once more", "Again"), resume="last", model="scripted/second")
     assert (again.session_id, again.text, again.model) == (first.session_id, "Again", "scripted/second")
     assert (again.cost_usd, again.denied, again.files_changed) == (pytest.approx(STEP), [], [])
+    assert again.warnings == []
     copy = spawn("In a copy", resume=first.session_id[:-3], fork=True)
     assert copy.session_id != first.session_id
     assert copy.cost_usd == pytest.approx(STEP)
@@ -120,6 +157,7 @@ def stops_at_a_limit(box, model, spawn):
     result = spawn(model.script("Delegate", subagent(box, "Spend it")), max_cost=2 * STEP)
     assert result.error_class == "budget"
     assert 2 * STEP <= result.cost_usd <= 3 * STEP + 1e-9
+    assert recorded(box, "turn.completed")[-1].facts["outcome"] == "interrupted"
     assert not (box.root / "late").exists()
 
 
@@ -128,7 +166,8 @@ def is_cancelled_in_a_shell(box, model, spawn):
     threading.Thread(target=lambda: (until(lambda: box.processes("sleep 301")), cancel.set())).start()
     result = spawn(model.script("Sleep", shell(box, "true"), shell(box, "sleep 301")), cancel=cancel)
     assert result.error_class == "cancelled"
-    assert result.cost_usd >= STEP
+    assert result.cost_usd == (STEP if box.version == V1 else 2 * STEP)
+    assert any("leave out a step" in warning for warning in result.warnings) == (box.version == V1)
     until(lambda: not box.processes("sleep 301"), seconds=5)
 
 

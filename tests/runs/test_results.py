@@ -119,6 +119,7 @@ def test_a_session_resumed_in_another_folder_goes_on_in_a_copy_there(box, model)
         assert (moved.files_changed, prompts(box)[0]) == (["sub/here"], "Remember this")
         assert moved.session_id != first.session_id
         assert "began in another folder" in moved.warnings[0]
+        assert not any("history lacks" in warning for warning in moved.warnings)
         outside = box.home / "plain"
         outside.mkdir()
         assert spawn(model.script("Blind", shell(box, "touch a"), "Done"), cwd=outside).files_changed is None

@@ -112,6 +112,11 @@ def test_a_key_variable_that_only_the_host_knows_and_the_cap_on_output(box, mode
     assert (result["error_class"], result["text"], keys) == ("output_limit", None, ["Bearer odd"])
 
 
+def test_max_steps_stops_a_long_answer_from_going_on(box, model):
+    result = run(box, model.script("Go", Reply("Half", finish="length")), "--sealed", "--max-steps", 1)
+    assert (result["error_class"], len(model.requests)) == ("budget", 1)
+
+
 def test_an_answer_that_the_export_does_not_bear_out_fails(box, model):
     wrap_host(box, '"$real" "$@" | sed s/Yes/No/')
     result = run(box, model.script("Go", "Yes"), "--sealed")

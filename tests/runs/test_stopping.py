@@ -177,7 +177,9 @@ def test_a_host_that_is_missing_or_does_not_start(box):
         None,
     )
     assert "npm install -g @opencode/cli" in missing["error"]
-    wrap_host(box, rest='[ "$1" = serve ] && { echo "No room" >&2; exit 3; }; "$real" "$@"')
+    wrap_host(
+        box, rest='[ "$1" = serve ] && { printf "\\033[91mNo\\033[0m room" >&2; exit 3; }; "$real" "$@"'
+    )
     broken = run(box, "Hello")
     assert (broken["error_class"], "No room" in broken["error"]) == ("host_error", True)
     wrap_host(box, rest="sleep 310")

@@ -37,6 +37,11 @@ def example(language):
         ({"attempts": 2}, "--schema"),
         ({"sealed": True, "files": ["a"]}, "no --file"),
         ({"budget": Budget(usd=1)}, "max_cost"),
+        ({"prompt": None}, "prompt has the wrong type"),
+        ({"timeout": "5"}, "timeout has the wrong type"),
+        ({"budget": 1.0}, "budget has the wrong type"),
+        ({"max_steps": 1.5}, "max_steps has the wrong type"),
+        ({"files": "a.txt"}, "files has the wrong type"),
     ],
 )
 def test_a_request_that_makes_no_sense_is_refused(fields, said):
@@ -51,6 +56,7 @@ def test_wrong_usage_exits_2_and_a_dry_run_does_nothing(box, model):
         ("--cwd", "nowhere"): "not a folder",
         ("--resume", "last"): "No session",
         ("--transcript", "no/such/folder"): "cannot be written",
+        ("--file", schema, "--transcript", "./schema.json"): "would overwrite",
     }.items():
         assert said in box.harn("run", "Go", *flags, code=2).stderr
     (plan,) = box.rows("run", "Private", "--dry-run", "--model", "scripted/second", env={"HARN_MODEL": "a/b"})
@@ -61,6 +67,15 @@ def test_wrong_usage_exits_2_and_a_dry_run_does_nothing(box, model):
     )
     assert "Private" not in str(plan["commands"])
     assert (model.requests, box.processes(), box.events()) == ([], [], [])
+
+
+def test_streams_that_stay_open_are_closed_or_are_full(box):
+    with box.start(BIN / "harn", "run", "--timeout", 0.2, "--json") as waiting:
+        assert json.loads(waiting.stdout.read())["error_class"] == "timeout"
+    hostless = {"env": {"PATH": f"{BIN}:/usr/bin:/bin"}, "code": 1}
+    assert "host_missing" in box.run("sh", "-c", "harn run Go --json 2>&-", **hostless).stdout
+    full = box.run("sh", "-c", "harn run Go --json >/dev/full", **hostless)
+    assert full.stderr == "✗ No space left on device\n"
 
 
 def test_a_budget_is_not_overdrawn_by_threads():

@@ -34,6 +34,7 @@ class Message(NamedTuple):
     model: str | None = None
     finish: str | None = None  # Why the model stopped; for `idle`, the turn's outcome.
     failure: Failure | None = None
+    time: int | None = None  # When it began.
 
 
 class Model(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 from harn.adapters.opencode.profile import PROFILE
 from harn.core.redact import redact
 from harn.core.result import ErrorClass, Failure
+from harn.core.text import unstyled
 
 # V2's `type`, and V1's `name`.
 _BY_KIND: dict[str, ErrorClass] = {
@@ -37,10 +38,17 @@ _FIXES: dict[ErrorClass, str] = {
     "host_error": "OpenCode's own log is in ~/.local/share/opencode/log",
 }
 _MESSAGE_LIMIT = 2000
+_DATABASE_OF_V2 = Failure(
+    "host_error",
+    "OpenCode 1 cannot open a database that OpenCode 2 created",
+    "Give OpenCode 1 a data folder of its own, and log in there: export XDG_DATA_HOME=~/.local/share/v1",
+)
 
 
 def failure(error_class: ErrorClass, message: str) -> Failure:
-    return Failure(error_class, redact(message)[:_MESSAGE_LIMIT], _FIXES.get(error_class))
+    if error_class == "host_error" and "Database is not empty and has no session table" in message:
+        return _DATABASE_OF_V2
+    return Failure(error_class, redact(unstyled(message))[:_MESSAGE_LIMIT], _FIXES.get(error_class))
 
 
 def classify(error: Any) -> Failure:

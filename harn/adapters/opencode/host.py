@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from harn.adapters.opencode.profile import PROFILE
 from harn.core.result import Failure, RunError
-from harn.core.text import one_line
+from harn.core.text import one_line, unstyled
 from harn.system.process import Child
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+\S*")
@@ -52,7 +52,7 @@ def find_host(env: Mapping[str, str], heed: Callable[[], None] = lambda: None) -
 
     with suppress(TimeoutError):
         child.finish(lambda line: said.extend(line[: max(4000 - len(said), 0)]), patient)
-    output = said.decode(errors="replace")
+    output = unstyled(said.decode(errors="replace"))
     if version := _VERSION.search(output):
         return Host(binary, version[0])
     raise HostMissingError(

@@ -39,9 +39,8 @@ def check_request(
     """The agent and model that a request would get. A `variant` replaces the model's own."""
     models, agents = driver.models(), driver.agents()
     if request.agent and request.agent not in agents:
-        raise _refusal(
-            f"No agent named {request.agent!r} can lead a session", "List them with: opencode agent list"
-        )
+        known = one_line(", ".join(agents), 400)
+        raise _refusal(f"No agent named {request.agent!r} can lead a session", f"Use one of: {known}")
     agent = agents.get(request.agent or (earlier and earlier.agent) or "") or next(iter(agents.values()))
     model = request.named_model or (earlier and earlier.model) or agent.model or driver.default_model()
     if model and variant:
@@ -54,7 +53,11 @@ def open_session(driver: Driver, request: SpawnRequest) -> Opened:
     # `opencode run --session` would create a session that it does not find.
     earlier = find_session(driver, request.resume) if request.resume else None
     if request.resume and not earlier:
-        raise _refusal(f"OpenCode has no session {one_line(request.resume)}", "List them with: harn sessions")
+        raise _refusal(
+            f"OpenCode has no session {one_line(request.resume)}. It keeps none of a sealed run,"
+            " and OpenCode 1 cannot see those of OpenCode 2",
+            "Check the id and the version of OpenCode, or leave out --resume to start anew.",
+        )
     agent, _, priced = check_request(driver, request, earlier)
 
     usual = earlier.rules if earlier else []
@@ -100,7 +103,8 @@ def _check_model(model: str | None, models: dict[str, Model], request: SpawnRequ
     if request.max_cost is not None and not models[name].priced:
         raise _refusal(
             f"{name} has no price, so --max-cost could never stop it",
-            "Give the model a `cost` in opencode.json, or limit the run with --max-steps or --timeout.",
+            "Give the model a `cost` in opencode.json, or limit the "
+            + ("loop with --rounds or --timeout." if request.role else "run with --max-steps or --timeout."),
         )
 
 

@@ -8,12 +8,16 @@ from typing import Any
 from harn.adapters.opencode import sealed
 from harn.adapters.opencode.driver import Driver, understood
 from harn.adapters.opencode.host import find_host
+from harn.adapters.opencode.limiting import step_limit
 from harn.adapters.opencode.opening import Opened, check_request, open_session
 from harn.adapters.opencode.server import DRIVERS, Server, own_server
 from harn.adapters.opencode.spawn_opencode import run_argv, spawn_opencode, within
 from harn.adapters.running import Heed, Turn, Watcher
+from harn.core.past import PastTurn
 from harn.core.request import SpawnRequest
 from harn.core.result import RunError
+
+_LAG_MS = 250  # A recorder can date a turn a little after the message that began it.
 
 
 @contextmanager
@@ -23,7 +27,8 @@ def start(request: SpawnRequest, heed: Heed, meanwhile: Callable[[], object]) ->
         with sealed.sealed_server(host, request, heed, meanwhile) as (server, seal):
             yield Connection(server, seal)
     else:
-        with own_server(host, request.env, str(request.cwd), heed, meanwhile) as server:
+        limit = step_limit(request.env, request.max_steps)
+        with own_server(host, request.env, str(request.cwd), heed, meanwhile, limit) as server:
             yield Connection(server)
 
 
@@ -91,6 +96,11 @@ class Conversation:
     @property
     def title(self) -> str | None:
         return self.opened.session.title
+
+    def history(self, session_id: str) -> list[PastTurn]:
+        with understood():
+            said = self.driver.messages(session_id, page=100)
+            return [PastTurn(session_id, (m.id,), m.time, m.time + _LAG_MS) for m in said if m.time]
 
     def turn(self, prompt: str, watcher: Watcher) -> Turn:
         server, seal = self.connection.server, self.connection.seal

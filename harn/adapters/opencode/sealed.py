@@ -18,6 +18,7 @@ import psutil
 from harn.adapters.opencode import seal_config, settle
 from harn.adapters.opencode.driver import Driver, Message, understood
 from harn.adapters.opencode.host import Host
+from harn.adapters.opencode.limiting import sealed_step_limit
 from harn.adapters.opencode.offline import skip_plugin_install
 from harn.adapters.opencode.server import Server, own_server
 from harn.adapters.running import Heed, Turn, Watcher
@@ -122,6 +123,7 @@ def sealed_server(
         os.mkdir(workspace)
         _furnish(home, config, provider, seal_config.user_folder(request.env, "HOME", ""))
         env = seal_config.sealed_env(request.env, home, provider, config)
+        env |= sealed_step_limit(home / ".config/opencode/plugins", request.max_steps)
         server = running.enter_context(own_server(host, env, workspace, heed, meanwhile))
         driver = server.driver(workspace, heed)
         with understood():

@@ -49,12 +49,17 @@ class Server:
 
 @contextmanager
 def own_server(
-    host: Host, env: Mapping[str, str], cwd: str, heed: Heed, meanwhile: Callable[[], object] = lambda: None
+    host: Host,
+    env: Mapping[str, str],
+    cwd: str,
+    heed: Heed,
+    meanwhile: Callable[[], object] = lambda: None,
+    server_only: Mapping[str, str] = {},
 ) -> Iterator[Server]:
     """Interrupt its sessions before leaving: OpenCode's background service revives any that were busy."""
     kind, brood, password = DRIVERS[host.generation], Brood(), secrets.token_hex(24)
     env = {name: value for name, value in env.items() if name != "OPENCODE_SERVER_USERNAME"} | brood.mark
-    child = Child(kind.serve_argv(host.binary), env | {kind.password_variable: password}, cwd)
+    child = Child(kind.serve_argv(host.binary), {**env, **server_only, kind.password_variable: password}, cwd)
     try:
         said: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 

@@ -161,9 +161,10 @@ def _info(row: Fields) -> SessionInfo:
 
 def _message(row: Fields) -> Message:
     info, text = row["info"], text_of(row["parts"])
+    time = info["time"]["created"]
     if info["role"] == "user":
-        return Message(info["id"], "user", text)
+        return Message(info["id"], "user", text, time=time)
     if info.get("summary"):
-        return Message(info["id"], "other")
+        return Message(info["id"], "other", time=time)
     failure = classify(info["error"]) if info.get("error") else None
-    return Message(info["id"], "assistant", text, model_of(info), info.get("finish"), failure)
+    return Message(info["id"], "assistant", text, model_of(info), info.get("finish"), failure, time)

@@ -126,10 +126,11 @@ def _info(row: Fields) -> SessionInfo:
 
 
 def _message(row: Fields) -> Message:
+    time = row["time"]["created"]
     if row["type"] == "assistant":
         failure = classify(row["error"]) if row.get("error") else None
         text, model = text_of(row["content"]), model_of(row["model"])
-        return Message(row["id"], "assistant", text, model, row.get("finish"), failure)
+        return Message(row["id"], "assistant", text, model, row.get("finish"), failure, time)
     if row["type"] in ("user", "idle"):
-        return Message(row["id"], row["type"], row.get("text", ""), finish=row.get("outcome"))
+        return Message(row["id"], row["type"], row.get("text", ""), finish=row.get("outcome"), time=time)
     return Message(row["id"], "other")
