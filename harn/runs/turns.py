@@ -250,7 +250,11 @@ class Turns:
         if enforced:
             how = "timed out" if result.exit_code is None else f"fails with exit code {result.exit_code}"
             fix = "Run it to see why, then go on with --resume, or raise stop.max_rounds in .harn/config.yaml"
-            raise RunError(Failure("check_failed", f"The check `{stop.check}` {how}", fix if self.request.hand_back else None))
+            raise RunError(
+                Failure(
+                    "check_failed", f"The check `{stop.check}` {how}", fix if self.request.hand_back else None
+                )
+            )
         return None
 
     def _denied(self) -> list[Denial]:
