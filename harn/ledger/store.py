@@ -178,7 +178,7 @@ class Store:
 
 def _connect(path: Path, mode: str, timeout: float = 10) -> sqlite3.Connection:
     uri = f"{path.as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, timeout, uri=True, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False)
 
 
 def _has_tables(db: sqlite3.Connection, path: Path) -> bool:
