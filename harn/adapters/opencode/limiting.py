@@ -6,8 +6,9 @@ from pathlib import Path
 
 from harn.adapters.opencode.seal_config import parse_jsonc
 from harn.core.errors import UsageError
+from harn.system.assets import ASSETS
 
-_PLUGIN = Path(__file__).with_name("step_limit")
+_PLUGIN = ASSETS / "opencode-plugin/step-limit"
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 
 

@@ -20,7 +20,8 @@ export default {
   },
   // OpenCode V1.
   server: async ({ client }) => ({
-    "experimental.chat.system.transform": ({ sessionID: id }) => admit(id, () => client.session.abort({ path: { id } })),
+    "experimental.chat.system.transform": ({ sessionID: id }) =>
+      admit(id, () => client.session.abort({ path: { id } })),
     event: async ({ event: { properties } }) => {
       if (properties?.status?.type === "retry") retrying.add(properties.sessionID)
     },
