@@ -10,6 +10,7 @@ from harn.core.control import Decision, Entry, Permission
 from harn.core.request import SpawnRequest
 from harn.core.result import Failure
 from harn.core.run_events import RunEvent, Waiting
+from harn.core.signals import SessionStart
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class Remote(Protocol):
 
     def fork(self, session_id: str, directory: str) -> Place: ...
 
+    def start_of(self, place: Place, forked_from: str) -> SessionStart:
+        """What the recorder will be told of a fork when it first has a turn."""
+
     def update(self, place: Place, title: str | None, permissions: Sequence[Permission] | None) -> None: ...
 
     def busy(self) -> set[str]: ...
@@ -83,6 +87,9 @@ class Remote(Protocol):
         """The choices for each of its questions. False if it is no longer pending."""
 
     def thread(self, place: Place) -> list[Entry]: ...
+
+    def added(self, place: Place, prompt: Entry) -> list[str] | None:
+        """The files that the host takes for new in this prompt's turn. Raises if it cannot be reverted."""
 
     def revert(self, place: Place, first_id: str) -> None:
         """Remove this message and all after it, and put back the files that they changed."""

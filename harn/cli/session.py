@@ -110,7 +110,7 @@ def send(
     """
     prompt = SpawnRequest(read_prompt(prompt), model=choices["model"], title=title).prompt
     known = None if name == _NEW else lookup.resolve(find_project(), name)
-    feed = Feed()
+    feed = Feed(server)
     with cancelled_by_signals() as cancel, _reach(known, server, adapter, cwd or ".", cancel) as reached:
         if no_wait and reached.owned:
             raise UsageError(
@@ -194,7 +194,8 @@ def pending(name: str, as_json: bool, **where: Any) -> None:
     if as_json:
         print_json(waits)
     else:
-        click.echo("\n".join(line for wait in waits for line in waiting_lines(wait)) or "Nothing is pending.")
+        lines = (line for wait in waits for line in waiting_lines(wait, where["server"]))
+        click.echo("\n".join(lines) or "Nothing is pending.")
 
 
 @_operation
@@ -279,10 +280,13 @@ def revert(name: str, turns: int, dry_run: bool, yes: bool, as_json: bool, **whe
             )
         if not (dry_run or yes or click.confirm("It cannot be undone. Go ahead?", err=True)):
             raise HarnError("Nothing was reverted")
-        if not dry_run:
-            session.revert(plan)
+        kept = None if dry_run else session.revert(plan)
     fields = {"session_id": session.id, "reverted": not dry_run, "prompts": plan.prompts, "files": plan.files}
-    _report(as_json, fields, "Nothing was changed" if dry_run else f"Reverted {count(turns, 'turn')}")
+    done = f"Reverted {count(turns, 'turn')}" + (
+        f". The files as they were just now are in {kept}" if kept else ""
+    )
+    fields |= {"deletes": plan.deletes, "kept_in": kept and str(kept)}
+    _report(as_json, fields, "Nothing was changed" if dry_run else done)
 
 
 @_operation

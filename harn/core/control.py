@@ -1,5 +1,6 @@
 """The values that control of a live session passes about."""
 
+from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -58,6 +59,7 @@ class Revert(Struct, frozen=True):
     files: list[str] | None  # From the worktree's root. None if no file can be put back.
     first_id: str
     last_id: str
+    deletes: list[str] | None  # Those of `files` that it deletes. None if the host does not say.
 
 
 class TurnResult(Struct, frozen=True, kw_only=True):
@@ -97,11 +99,18 @@ def read_cursor(cursor: str, adapter: str) -> str | None:
     return read.session_id if (read.version, read.adapter) == (CURSOR_VERSION, adapter) else None
 
 
-def plan_revert(session_id: str, thread: list[Entry], turns: int) -> Revert:
-    """The host puts back each file that a step of these turns changed."""
+def plan_revert(
+    session_id: str, thread: list[Entry], turns: int, added: Callable[[Entry], Collection[str] | None]
+) -> Revert:
+    """The host puts each file back as it was before the first of these turns that changed it.
+
+    `added` gives the files that were new in the turn of a prompt, if the host knows.
+    """
     going = [entry for entry in thread if entry.turn > thread[-1].turn - turns]
-    prompts = {entry.turn: entry.text for entry in reversed(going) if entry.role == "user"}
-    changed = [entry.files_changed for entry in going]
-    files = sorted({path for paths in changed for path in paths or ()})
-    known = files if files or None not in changed else None
-    return Revert(session_id, list(prompts.values())[::-1], known, going[0].id, going[-1].id)
+    prompts = {entry.turn: entry for entry in reversed(going) if entry.role == "user"}
+    first = {path: entry.turn for entry in reversed(going) for path in entry.files_changed or ()}
+    known = sorted(first) if first or all(entry.files_changed is not None for entry in going) else None
+    new = {turn: added(prompts[turn]) for turn in set(first.values())}
+    deletes = None if None in new.values() else sorted(p for p in first if p in (new[first[p]] or ()))
+    texts = [entry.text for entry in reversed(prompts.values())]
+    return Revert(session_id, texts, known, going[0].id, going[-1].id, deletes)

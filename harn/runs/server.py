@@ -119,6 +119,9 @@ class Server:
         Any doubt about whether the session exists raises, so that no history is dropped by mistake.
         """
         folder = real_folder(cwd or self.cwd)
+        if not isinstance(cursor, str | None):
+            problem = f"A cursor is text or None, not {type(cursor).__name__}"
+            raise UsageError(problem, "For one in a file, pass path.read_text().")
         if not cursor:
             return self._new("fresh_no_cursor", title, folder, permissions)
         if (session_id := read_cursor(cursor, self.adapter.profile.id)) is None:

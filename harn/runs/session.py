@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
+from warnings import warn
 
 from harn.adapters.controlling import Place
 from harn.core.control import (
@@ -21,8 +24,11 @@ from harn.core.text import count, one_line
 from harn.runs import lookup
 from harn.runs.following import Events, Turn
 from harn.runs.handback import StopCheck
-from harn.runs.spawn import settled
+from harn.runs.logbook import Logbook
+from harn.runs.spawn import new_run_id, settled
 from harn.runs.watch import Tally
+from harn.system import copies
+from harn.system.changes import worktree_of
 from harn.system.config import load_config
 from harn.system.project import find_project
 
@@ -41,6 +47,11 @@ class Session:
         self.project = find_project(place.directory)
         self._server, self._remote, self._place = server, server.remote, place
         self._turn: Turn | None = None
+        if forked_from and server.adapter.installer().is_wired(self.project):
+            # The plugin does not hear of a fork until its first turn.
+            capture = load_config(self.project).capture
+            book = Logbook(self.project, server.adapter.profile, capture, new_run_id(), warn)
+            book.write(self._remote.start_of(place, forked_from), patience=5)
 
     @property
     def cursor(self) -> str:
@@ -142,19 +153,29 @@ class Session:
         """What taking back the last turns would change. This changes nothing."""
         self._need_idle("Interrupt it, or wait for its turn to end.")
         thread = self.thread()
+        if not isinstance(turns, int):
+            raise UsageError(f"turns is a whole number, not {type(turns).__name__}")
         if not 0 < turns <= (had := thread[-1].turn if thread else 0):
             raise UsageError(f"Session {self.id} has {count(had, 'turn')}, so {turns} cannot be reverted")
-        return plan_revert(self.id, thread, turns)
+        return plan_revert(self.id, thread, turns, partial(self._remote.added, self._place))
 
-    def revert(self, plan: Revert) -> None:
-        """Remove the plan's turns, and put its files back as they were before them."""
+    def revert(self, plan: Revert) -> Path | None:
+        """Remove the plan's turns, and put its files back. Returns where copies of them are kept, if any."""
+        if not isinstance(plan, Revert):
+            raise UsageError(
+                f"revert takes a plan, not {type(plan).__name__}", "Get one from plan_revert(turns)."
+            )
         try:
             holds = plan == self.plan_revert(len(plan.prompts))
         except UsageError:
             holds = False
         if not holds:
             raise StateError(f"Session {self.id} has changed since the revert was planned", "Plan it again.")
+        # The host deletes a file that its snapshot passed over, as if the turn had made it.
+        root = worktree_of(Path(self.directory).resolve()) or self.project.root
+        kept = copies.keep(self.project, root, plan.files or (), "revert")
         self._remote.revert(self._place, plan.first_id)
+        return kept
 
     def fork(self, *, title: str | None = None) -> "Session":
         """A copy of its history and permissions, in the same directory."""
@@ -191,6 +212,8 @@ def _choices(questions: Sequence[Question], answers: Sequence[str | Sequence[str
         if isinstance(answer, str) and question.multiple and answer not in question.options:
             parts = [part.strip() for part in answer.split(",")]
             choices = parts if set(parts) <= set(question.options) else choices
+        if not all(isinstance(choice, str) and choice.strip() for choice in choices):
+            raise UsageError(f"The answer is empty: {one_line(question.text)}", "Answer it, or deny it.")
         if not question.multiple and len(choices) != 1:
             raise UsageError(f"This question takes one answer: {one_line(question.text)}")
         chosen.append(choices)

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class Feed:
     """Give `see` to a run as its callback. Runs that share a feed each pass their `role`."""
 
-    def __init__(self) -> None:
+    def __init__(self, server: str | None = None) -> None:
+        self._server = server
         self._live: Live | None = None
         self._started = time.monotonic()
         self._doing = "starting"
@@ -96,7 +97,7 @@ class Feed:
                 return f"{mark(check.outcome)} check  {_safe(check.command)}{_exit(check.exit_code)}"
             case run.Waiting():
                 self._doing = "waiting for an answer"
-                return "\n".join(waiting_lines(event))
+                return "\n".join(waiting_lines(event, self._server))
             case run.RoleEnded(step=step):
                 return _role_line(step)
             case run.Notice():
@@ -125,7 +126,7 @@ def loop_summary(result: LoopResult) -> str:
     return f"{_ending(result, parts)}\n  {dim(f'harn show {result.run_id}')}"
 
 
-def waiting_lines(wait: run.Waiting) -> Iterator[str]:
+def waiting_lines(wait: run.Waiting, server: str | None = None) -> Iterator[str]:
     """What is asked, in full since it is to be approved, and the command that answers it."""
     from harn.core.redact import redact
 
@@ -136,7 +137,8 @@ def waiting_lines(wait: run.Waiting) -> Iterator[str]:
         yield f"{mark('waiting', 'question')}  {printable(redact(question.text))}  {dim(_safe(options, 400))}"
     if wait.reason:
         yield f"  {dim(_safe(wait.reason, 200))}"
-    yield printable(f"  harn session answer {quote(str(wait.session_id))} {quote(wait.id)}")
+    where = f" --server {quote(server)}" if server else ""
+    yield printable(f"  harn session answer {quote(str(wait.session_id))} {quote(wait.id)}{where}")
 
 
 def _role_line(step: LoopStep) -> str:

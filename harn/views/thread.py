@@ -38,5 +38,8 @@ def revert_lines(plan: Revert) -> Iterator[str]:
     elif not plan.files:
         yield "It changes no file."
     else:
-        yield f"It puts back or deletes {count(len(plan.files), 'file')}. Later edits to them are lost too:"
-        yield from (f"  {printable(path)}" for path in plan.files)
+        yield f"It changes {count(len(plan.files), 'file')}, your own edits included, and first keeps a copy:"
+        deletes = set(plan.deletes or ())
+        for path in plan.files:
+            act = "restore or delete" if plan.deletes is None else "delete " if path in deletes else "restore"
+            yield f"  {act}  {printable(path)}"

@@ -80,7 +80,8 @@ def test_each_command_on_an_attached_server(box):
         assert re.search(r"turn 1.*› Begin.*› Make a file.*echo x > made.*‹ Made \\x1b", shown, re.DOTALL)
 
         (copy,) = session("fork", name)
-        assert session("thread", copy["session_id"])[0]["text"] == "Begin"
+        assert session("thread", copy["session_id"][:-2])[0]["text"] == "Begin"
+        assert box.rows("show", "last")[0]["forked_from"] == name
         (sub := box.root / "sub").mkdir()
         assert session("send", name, "From a subfolder", cwd=sub)[0]["session_id"] == name
         assert session("send", name, "Over there", "--cwd", sub)[0]["forked_from"] == name
@@ -88,10 +89,15 @@ def test_each_command_on_an_attached_server(box):
         revert = ("session", "revert", name, "--turns", 2, "--server", url)
         assert box.rows(*revert, "--dry-run")[0]["files"] == ["made"]
         assert "--yes" in box.harn(*revert, code=2).stderr
-        assert "\n  made\n" in typing(box, "n\n", *revert, code=1).stdout
+        assert "\n  delete   made\n" in typing(box, "n\n", *revert, code=1).stdout
         assert (box.root / "made").exists()
-        assert box.rows(*revert, "--yes")[0]["reverted"]
+        assert box.rows(*revert, "--yes")[0]["kept_in"].startswith(str(box.root / ".git/harn"))
         assert not (box.root / "made").exists()
+        asking = box.model.script("Ask me", ask(("Which?", ("red", "blue"), False)), "Thanks")
+        sending = box.start(BIN / "harn", "session", "send", name, asking, "--server", url)
+        line = next(line for line in sending.stderr if "session answer" in line)
+        box.harn(*line.split()[1:], "red")
+        assert sending.communicate(timeout=30)[0] == "Thanks\n"
         assert process.poll() is None
 
 

@@ -189,7 +189,7 @@ def test_questions_are_answered_or_declined(live):
     wait = waiting(turn)
     assert wait.questions[1] == run.Question("Which tests?", ("unit", "e2e", "fuzz"), True)
     assert session.pending() == [wait]
-    for wrong in (["redis"], [["redis", "sqlite"], "unit"]):
+    for wrong in (["redis"], [["redis", "sqlite"], "unit"], [" ", "unit"]):
         with pytest.raises(harn.UsageError, match="answer"):
             session.answer(wait.id, *wrong)
     session.answer(wait.id, "files, plain", "unit,fuzz")
@@ -214,8 +214,9 @@ def test_a_revert_names_its_files_before_it_changes_them(live):
     box, server = live
     session, edited = server.create(title="Test"), box.write("edited.txt", "zero\n")
     doomed = box.write("doomed.txt", "mine\n")
+    box.write("data.csv", "1234567\n" * 400_000)  # Too large for the host's snapshot.
     commands = {"One": "echo one > edited.txt", "Two": "echo two > edited.txt; rm doomed.txt"}
-    for prompt, command in (commands | {"Three": "echo > made.txt"}).items():
+    for prompt, command in (commands | {"Three": "echo > made.txt; echo 1 > data.csv"}).items():
         session.send(box.model.script(prompt, shell(box, command), "Did it")).wait()
     bystander = box.write("bystander.txt", "mine too\n")
     with pytest.raises(harn.UsageError, match="has 3 turns"):
@@ -226,23 +227,51 @@ def test_a_revert_names_its_files_before_it_changes_them(live):
         session.revert(stale)
 
     plan = session.plan_revert(3)
-    assert (plan.prompts, plan.files) == (["Two", "Three", "Four"], ["doomed.txt", "edited.txt", "made.txt"])
+    assert (plan.prompts, plan.files) == (
+        ["Two", "Three", "Four"],
+        ["data.csv", "doomed.txt", "edited.txt", "made.txt"],
+    )
+    assert plan.deletes == ["data.csv", "made.txt"]
+    for method, wrong in ((session.revert, 1), (server.resume, b"{}"), (server.resume, edited)):
+        with pytest.raises(harn.UsageError):
+            method(wrong)
     assert (edited.read_text(), doomed.exists()) == ("two\n", False)
-    session.revert(plan)
+    kept = session.revert(plan)
+    assert {f.name: f.read_text() for f in kept.iterdir()} == {
+        "data.csv": "1\n",
+        "edited.txt": "two\n",
+        "made.txt": "\n",
+    }
+    assert kept.stat().st_mode & 0o077 == 0
     assert [file.read_text() for file in (edited, doomed, bystander)] == ["one\n", "mine\n", "mine too\n"]
     assert not (box.root / "made.txt").exists()
     assert spoken(session) == [(1, "One"), (1, "Did it")]
     assert session.send("Five").wait().ok
     assert "Two" not in said(box.model.requests[-1], "user")
 
+    box.git("worktree", "add", "-q", "--detach", box.home / "linked")
+    moved = server.resume(session.cursor, cwd=box.home / "linked")
+    with pytest.raises(harn.StateError, match="another worktree"):
+        moved.plan_revert(2)
+    moved.send(box.model.script("Six", shell(box, "touch six"), "Did it")).wait()
+    moved.revert(moved.plan_revert(2))  # "Five" changed no file.
+    assert not (box.home / "linked/six").exists()
+
 
 def test_a_fork_has_the_history_and_goes_its_own_way(live):
-    _, server = live
+    box, server = live
     session = server.create(title="Test")
     session.send("Shared past").wait()
     copy = session.fork(title="Copy")
     assert (copy.forked_from, copy.origin) == (session.id, "forked")
+    assert server.session("last").id == copy.id
     assert copy.send("Only in the copy").wait().cost_usd == pytest.approx(STEP)
+    assert f"This is session {copy.id}" in json.dumps(box.model.requests[-1])
+    until(lambda: recorded(box, "turn.completed", copy.id))
+    assert [event.content["title"] for event in recorded(box, "session.started", copy.id)] == ["Copy"]
+    assert [event.facts["cost_usd"] for event in recorded(box, "usage.observed", copy.id)] == [
+        pytest.approx(STEP)
+    ]
     assert [text for _, text in spoken(copy)] == ["Shared past", "Done.", "Only in the copy", "Done."]
     assert [text for _, text in spoken(session)] == ["Shared past", "Done."]
 

@@ -16,9 +16,12 @@ from harn.adapters.opencode.v2 import V2
 from harn.adapters.running import Turn
 from harn.core.control import Decision, Entry, Permission, StateError
 from harn.core.errors import UsageError
+from harn.core.events import iso_time
 from harn.core.request import SpawnRequest, StrPath
 from harn.core.result import Failure
 from harn.core.run_events import RunEvent, Waiting
+from harn.core.signals import SessionStart
+from harn.system.changes import worktree_of
 
 _ATTACHMENT_BYTES = 10 << 20  # The limit of the host's own client.
 _STOP_SECONDS = 30
@@ -47,6 +50,15 @@ class Remote:
     def fork(self, session_id: str, directory: str) -> Place:
         copy = V2(self._api, directory).fork(session_id)
         return Place(copy.id, copy.directory)
+
+    def start_of(self, place: Place, forked_from: str) -> SessionStart:
+        return SessionStart(
+            session_id=place.id,
+            cwd=place.directory,
+            forked_from=forked_from,
+            title=self._anywhere.session(place.id).title,
+            host_version=self._api.call("GET", "/api/info")["version"],
+        )
 
     def update(self, place: Place, title: str | None, permissions: Sequence[Permission] | None) -> None:
         self._anywhere.update(place.id, title, permissions)
@@ -113,6 +125,27 @@ class Remote:
         return list(
             attending.entries(self._anywhere.paged(f"/api/session/{place.id}/message", 100, order="asc"))
         )
+
+    def added(self, place: Place, prompt: Entry) -> list[str] | None:
+        moves = self._anywhere.paged(
+            f"/api/session/{place.id}/message", 100, order="asc", type="location-switched"
+        )
+        move = next((row for row in moves if iso_time(int(row["time"]["created"])) > prompt.time), {})
+        there = move.get("previous", {}).get("location", {}).get("directory", place.directory)
+        if worktree_of(Path(there).resolve()) != worktree_of(Path(place.directory).resolve()):
+            raise StateError(  # Each worktree has snapshots of its own.
+                f"Turn {prompt.turn} of {place.id} changed files in another worktree, {there}",
+                "Revert fewer turns here, or revert the session that it was forked from.",
+            )
+        try:
+            rows = self._api.call(
+                "GET", f"/api/session/{place.id}/diff", query={"from": prompt.id, "context": 0}
+            )
+        except ApiError as error:
+            if error.status is None:
+                raise
+            return None
+        return [row["file"] for row in rows["data"] if row["status"] == "added"]
 
     def revert(self, place: Place, first_id: str) -> None:
         if self._api.call("GET", f"/api/session/{place.id}")["data"].get("revert"):
