@@ -15,9 +15,10 @@ from harn.core.past import PastSession
 from harn.core.text import count, printable
 from harn.ledger.erase import Selection, extent, of_sessions
 from harn.ledger.matching import Needle
-from harn.ledger.queries import resolve_session, tree
+from harn.ledger.queries import tree
 from harn.ledger.store import reading
 from harn.system.project import Project, find_project
+from harn.views.story_find import find_story
 
 _LONGEST = 64 * 1024
 
@@ -29,14 +30,18 @@ _LONGEST = 64 * 1024
 def command(session: str | None, matching: str | None, yes: bool) -> None:
     """Remove for good the content of a SESSION and its subagents, or of the events that hold a text.
 
+    As in harn show, SESSION may be a run's id, and `last` after a loop is the whole loop.
     Times, tool names, outcomes and costs stay, and the chain still verifies. The text is never
     recorded; give it as - to keep it out of your shell's history too.
     """
     project = find_project()
     if session is not None and matching is None:
         with reading(project) as db:
-            top = resolve_session(db, session)
-        remove(project, lambda db: of_sessions(db, tree(db, top)), yes)
+            story = find_story(db, session)
+        tops, runs = [str(story.id)], []
+        if story.kind != "session":
+            tops, runs = [top for run in story.steps if (top := run.data.get("session_id"))], tops
+        remove(project, lambda db: of_sessions(db, {s for top in tops for s in tree(db, top)}, runs), yes)
     elif matching is not None and session is None:
         _erase_text(project, Needle(_text(matching)), yes)
     else:

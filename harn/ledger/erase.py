@@ -20,6 +20,8 @@ from harn.system.project import Project
 _HAS_BODY = "typeof(body) <> 'null'"  # Unlike a comparison, typeof() does not load the body.
 _AMONG = "(SELECT value FROM json_each(?))"
 _RUN_ID = "CASE WHEN json_valid(facts) THEN json_extract(facts, '$.run_id') END"
+_LOOP_ID = _RUN_ID.replace("run_id", "parent_run_id")
+_OF_RUN = "type IN ('run.started', 'run.completed')"
 _PATIENCE = 10
 
 
@@ -39,15 +41,20 @@ class Extent(NamedTuple):
     last: int
 
 
-def of_sessions(db: sqlite3.Connection, sessions: Collection[str]) -> Selection:
-    """Their events, and the start of any run that did not know its session until it ended."""
+def of_sessions(db: sqlite3.Connection, sessions: Collection[str], runs: Collection[str] = ()) -> Selection:
+    """Their events, and the sessionless ones of their runs, of `runs` and of loops with nothing else left."""
     query = f"""SELECT seq FROM events WHERE session IN {_AMONG} AND {_HAS_BODY}
         UNION SELECT seq FROM events WHERE type = 'run.started' AND +session IS NULL AND {_HAS_BODY}
           AND {_RUN_ID} IN (
             SELECT {_RUN_ID} FROM events WHERE type = 'run.completed' AND +session IN {_AMONG})
+        UNION SELECT seq FROM events WHERE {_OF_RUN} AND +session IS NULL AND {_HAS_BODY}
+          AND ({_RUN_ID} IN {_AMONG} OR {_LOOP_ID} IN {_AMONG})
         ORDER BY seq"""
+    loops = f"""SELECT {_LOOP_ID} AS loop FROM events WHERE {_OF_RUN} AND +session NOT NULL AND loop NOT NULL
+        GROUP BY loop HAVING max(session IN {_AMONG}) AND NOT max({_HAS_BODY} AND session NOT IN {_AMONG})"""
     ids = encode(list(sessions)).decode()
-    return Selection("session", [seq for (seq,) in db.execute(query, (ids, ids))], sessions)
+    whole = encode([*runs, *(loop for (loop,) in db.execute(loops, (ids, ids)))]).decode()
+    return Selection("session", [seq for (seq,) in db.execute(query, (ids, ids, whole, whole))], sessions)
 
 
 def older_than(db: sqlite3.Connection, before: int) -> Selection:

@@ -64,7 +64,7 @@ def test_it_asks_on_a_terminal_and_refuses_without_one(box, filled):
 def test_a_session_goes_with_its_subagents_and_its_run_and_nothing_else(ledger):
     with closing(Journal(ledger.project, "opencode")) as journal, journal.entry("redacted") as entry:
         entry.append(Event("run.started", now(), {"run_id": "r"}, {"prompt": "launcher"}))
-        entry.append(Event("run.completed", now(), {"run_id": "r"}, session="ses_a"))
+        entry.append(Event("run.completed", now(), {"run_id": "r", "outcome": "failed"}, session="ses_a"))
     ledger.turn("parent-words")
     ledger.turn("bystander", session="ses_b")
     ledger.record(("session-start", {"parent_session_id": "ses_a"}), session="ses_c")
