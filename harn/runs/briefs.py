@@ -63,8 +63,12 @@ def fix_check(check: Check) -> str:
 
 
 def _change(diff: Diff) -> str:
+    missing = diff.missing and _join(
+        "Some paths are missing from the diff, and may have changed. Read them. Git says:",
+        _fenced(diff.missing),
+    )
     if not diff.files:
-        return "No file has changed."
+        return missing or "No file has changed."
     names = [
         f"{file.path}  " + ("binary" if file.added is None else f"+{file.added} -{file.removed}")
         for file in diff.files[:_MOST_FILES]
@@ -75,6 +79,10 @@ def _change(diff: Diff) -> str:
         _fenced("\n".join(names) + (f"\nand {more:,} more" if more else "")),
         _fenced(diff.patch, "diff"),
         None if diff.whole else "The diff is too long to show whole. Read the files for what is left out.",
+        "A `Subproject commit` stands for a nested repository, whose files are not shown. Read them."
+        if "\n+Subproject commit " in diff.patch
+        else None,
+        missing,
     )
 
 

@@ -1,7 +1,8 @@
 """`harn.loop`: one agent writes and others review, until they pass its work."""
 
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,14 @@ from harn.core.verdict import read_verdict
 from harn.runs import briefs, spawn
 from harn.runs.crew import Crew, OnEvent
 from harn.runs.logbook import Logbook
+from harn.system import copies
 from harn.system.changes import Changes, changes_from_now, worktree_of
 from harn.system.config import load_config
 from harn.system.project import find_project
 
 # The failures that another round can mend. Any other halts the loop.
 _MENDABLE = {"implementer": "check_failed", "reviewer": "incomplete"}
+_CANNOT_RUN = (126, 127)  # The shell's exit codes for a command that is not executable, or not found.
 _LAST_DIFF_SECONDS = 1
 
 
@@ -94,6 +97,7 @@ class _Loop:
         request, heed = self._request, self._crew.heed
         with (
             changes_from_now(self._worktree, request.env, heed, self._warn) as changes,
+            self._sparing_earlier_work(changes),
             self._adapter.runner().start(self.lead, heed, lambda: None) as connection,
         ):
             # A reviewer's mistyped model must not come to light after the implementer has been paid.
@@ -131,6 +135,18 @@ class _Loop:
             **content,
         )
 
+    @contextmanager
+    def _sparing_earlier_work(self, changes: Changes) -> Iterator[None]:
+        """Leave this once the host has ended, so that nothing is still writing."""
+        try:
+            yield
+        finally:
+            try:
+                back = set(changes.rescue(lambda: copies.new_folder(self._project, "loop")))
+                self._files = self._files and [path for path in self._files if path not in back]
+            except (RunError, OSError) as error:
+                self._warn(f"Your earlier uncommitted work could not be checked or put back: {error}")
+
     def _rounds(self, connection: Connection, changes: Changes) -> None:
         request, design = self._request, None
         self._round, self._files = 1, []
@@ -144,6 +160,13 @@ class _Loop:
             diff = changes.diff(self._crew.heed)
             self._files = [file.path for file in diff.files]
             if work.check and work.error_class == "check_failed":
+                if work.check.exit_code in _CANNOT_RUN:
+                    problem = (
+                        f"The check `{work.check.command}` cannot run: {one_line(work.check.output, 200)}"
+                    )
+                    raise RunError(
+                        Failure("check_failed", problem, "Correct the command. The work is in the tree.")
+                    )
                 prompt = briefs.fix_check(work.check)
                 unmet = Failure("check_failed", f"the check `{work.check.command}` still fails")
             else:
@@ -158,7 +181,9 @@ class _Loop:
                 fix = f"The work is in the tree. Go on with: harn run --resume {self._session} PROMPT"
                 raise RunError(Failure(unmet.error_class, problem, fix))
             self._round += 1
-        if not diff.files:
+        if not (reviews or work.check):
+            self._warn("Nothing judged the work: no reviewer or check ran. Add --reviewer or --check.")
+        if not (diff.files or diff.missing):
             self._warn("The loop changed no file.")
 
     def _note_leftovers(self, changes: Changes) -> None:

@@ -55,6 +55,31 @@ def test_the_diff_leaves_out_earlier_work_and_writes_nothing_to_the_repository(b
     assert repository(box) == before
 
 
+def test_earlier_work_is_put_back_if_it_is_gone_and_copied_if_it_is_changed(box):
+    for name in ("undone", "staged", "removed", "clean"):
+        box.write(name, f"committed {name}\n")
+    box.git("add", ".")
+    box.git("commit", "-qm", "Files")
+    box.write("staged", "staged\n")
+    box.git("add", "staged")
+    (box.root / "removed").unlink()
+    gone, changed = ["dir/*", "staged", "undone"], ["blocked/file", "moved", "overwritten"]
+    for name in (*gone, *changed):
+        box.write(name, f"my {name}\n")
+    warnings, kept = [], box.home / "kept"
+    with changes_from_now(box.root, box.env, lambda: None, warnings.append) as changes:
+        wreck = (
+            "git checkout -- .; rm -r dir blocked clean; touch blocked; mv moved there; echo > overwritten"
+        )
+        box.run("sh", "-c", wreck)
+        before = repository(box)
+        assert changes.rescue(lambda: kept) == sorted([*gone, "removed"])
+    for folder, names in ((box.root, gone), (kept, changed)):
+        assert [(folder / name).read_text() for name in names] == [f"my {name}\n" for name in names]
+    assert not any((box.root / name).exists() for name in ("removed", "clean", "moved"))
+    assert (str(kept) in warnings[0], "put it back" in warnings[1], repository(box)) == (True, True, before)
+
+
 def test_a_change_to_the_users_index_is_reported(box):
     with watching(box) as diff:
         box.write("new", "x\n")
@@ -94,5 +119,6 @@ def test_a_path_that_git_cannot_add_is_named_and_the_rest_is_kept(box):
     with watching(box) as diff:
         box.git("init", "-q", "nested")
         box.write(os.fsdecode(b"odd\xff"), "x\n")
+        assert "nested" in briefs.review("Task", diff(), None)
         assert [file.path for file in diff().files] == ["odd\ufffd"]
     assert "nested" in box.warnings[0]

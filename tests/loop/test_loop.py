@@ -84,6 +84,16 @@ def test_block_fix_pass_is_one_run_in_the_ledger(box):
     assert all(part in page for part in (result["run_id"], "a loop of 7 runs", "$0.0200"))
     assert box.events()[-1]["payload"]["cost_usd"] == result["cost_usd"]
 
+    *some, rest = {step["result"]["session_id"] for step in result["steps"]}
+    for name in ("last", result["run_id"][:10]):
+        assert "in 6 sessions" in box.harn("erase", name, code=2).stdout
+    for name in some:
+        box.harn("erase", name, "--yes")
+    assert recorded(box, "run.started")[0].content["prompt"] == "Set the answer"
+    box.harn("erase", rest, "--yes")
+    assert "Set the answer" not in json.dumps(box.events())
+    box.harn("verify")
+
 
 def test_a_403_fails_its_step_and_halts_the_others(box):
     box.model.script(REVIEWER, Reply("No access to this model", status=403), model="second")
@@ -120,13 +130,15 @@ def test_a_failing_check_and_an_unclear_verdict_use_up_the_rounds(box):
 @pytest.mark.parametrize(("box", "number"), [(LATEST, signal.SIGINT), (V1, signal.SIGTERM)], indirect=["box"])
 def test_a_signal_midway_leaves_nothing_running(box, number):
     gate = Gate(box, "midway")
-    box.model.script(IMPLEMENTER, write(box, "half"), gate.call)
+    box.model.script(IMPLEMENTER, shell(box, "touch half; rm mine"), gate.call)
+    mine = box.write("mine", "earlier work\n")
     process = box.start(BIN / "harn", "loop", "Set it", "--reviewer", SECOND, "--json")
     gate.reached()
     process.send_signal(number)
     result = json.loads(process.communicate(timeout=30)[0])
     assert (process.returncode, result["error_class"], result["files_changed"]) == (1, "cancelled", ["half"])
     assert result["cost_usd"] >= STEP
+    assert (mine.read_text(), "put it back" in result["warnings"][-1]) == ("earlier work\n", True)
     assert not box.processes()
     assert [event.facts["outcome"] for event in recorded(box, "run.completed")] == ["interrupted"] * 2
 
@@ -147,6 +159,13 @@ def test_the_diff_is_that_of_a_repository_inside_the_wired_project(box):
     box.model.script(IMPLEMENTER, write(box, "new.py"), "Wrote it")
     result = harn.loop(harn.LoopRequest("Add it", cwd=folder, env=box.env))
     assert (result.ok, result.files_changed) == (True, ["src/new.py"])
+    assert "Nothing judged" in result.warnings[0]
+
+
+def test_a_check_that_cannot_run_halts_the_loop(box):
+    result = loop(box, check="pytets")
+    assert (result.rounds, result.error_class, "cannot run" in result.error) == (1, "check_failed", True)
+    assert "--resume" not in result.steps[0].result.error
 
 
 def test_a_deadline_halts_the_loop(box):
@@ -165,6 +184,9 @@ def test_a_deadline_halts_the_loop(box):
 def test_a_reviewers_model_is_checked_before_anything_is_spent(box, flags, problem):
     result = loop(box, **flags)
     assert problem in result.error
+    assert "--max-steps" not in result.error
+    box.harn("erase", result.run_id, "--yes")
+    assert "Set the answer" not in json.dumps(box.events())
     assert (result.steps, result.cost_usd, box.model.requests) == ([], None, [])
 
 
