@@ -26,6 +26,8 @@ export default {
       if (properties?.status?.type === "retry") retrying.add(properties.sessionID)
     },
     // An OpenCode that the agent starts is not this run.
-    "shell.env": async (_, { env }) => void (env.HARN_MAX_STEPS = ""),
+    "shell.env": async (_, { env }) => {
+      env.HARN_MAX_STEPS = ""
+    },
   }),
 }
