@@ -120,7 +120,7 @@ class Recorder {
     return added
   }
 
-  /** A call is moments away. A dry run now wakes the recorder and fills its caches, and halves the real one. */
+  /** A call is moments away. A dry run gives the recorder a head start, and is kept if the call matches. */
   rehearse(payload: object): void {
     if (this.heard < this.sent) return
     const json = `{${this.header},"rehearsal":true,"hook":"pre-tool-use","payload":${JSON.stringify(payload)}}`
@@ -318,9 +318,9 @@ class Session {
     return then(this.bridge.recorder.ask(hook, this.payload(fields)), (reply) => this.heed(reply))
   }
 
-  rehearse(call: Call, tool_use_id: string): void {
+  rehearse(call: Call, ids: object): void {
     if (call.hooked) return
-    this.bridge.recorder.rehearse(this.payload({ tool_name: call.tool, tool_input: call.input, tool_use_id }))
+    this.bridge.recorder.rehearse(this.payload({ tool_name: call.tool, tool_input: call.input, ...ids }))
   }
 
   call(key: string): Call {
@@ -625,7 +625,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
       case "session.tool.called": {
         const call = session.call(`${event.data.assistantMessageID}/${event.data.id}`)
         call.input ??= event.data.input
-        return session.rehearse(call, event.data.id)
+        return session.rehearse(call, { tool_use_id: event.data.id, message_id: event.data.assistantMessageID })
       }
       case "session.tool.success":
       case "session.tool.failed": {
@@ -761,7 +761,10 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
     if (part.type === "patch" && step) step.files = part.files
     if (part.state?.status === "pending") {
       // V1 does not show the input yet, so a stand-in takes the recorder down the same path.
-      session.rehearse({ tool: part.tool, input: { command: "ls a | cat", filePath: "a" } }, part.callID)
+      session.rehearse(
+        { tool: part.tool, input: { command: "ls a | cat", filePath: "a" } },
+        { tool_use_id: part.callID },
+      )
     }
     // A finished part is announced again whenever its output is pruned.
     if (part.type !== "tool" || !part.state.time?.end || part.state.time.compacted) return

@@ -8,12 +8,14 @@ from contextlib import suppress
 from functools import lru_cache
 from time import monotonic
 
+from msgspec.structs import replace
+
 from harn.adapters.base import Adapter
 from harn.core.errors import LedgerError
 from harn.core.events import Event, now
 from harn.hook import stopcheck
-from harn.hook.pipeline import Pipeline
-from harn.hook.protocol import Frame, Job, Reply, unreadable
+from harn.hook.pipeline import Pipeline, is_fresh
+from harn.hook.protocol import Frame, Job, Reply, is_rehearsed_by, unreadable
 from harn.ledger.anchor import note_missed
 from harn.ledger.journal import Entry, Journal
 from harn.ledger.store import CorruptLedgerError
@@ -63,15 +65,26 @@ class Desk:
             self._bytes -= self._waiting.popleft().size
             self._dropped += 1
 
-    def rehearse(self, job: Job) -> None:
-        """Take a job through the pipeline and roll it back. If anything goes wrong, the real one will say."""
-        if self.failure is None:
-            with suppress(Exception):
-                self.pipeline.guard.refresh()
-                self.pipeline.screen(job)
-                with self.journal.entry(self.pipeline.guard.config.capture) as entry:
-                    self._apply(entry, job)
+    def rehearse(self, job: Job, read_next: Callable[[], list[Job]]) -> list[Job]:
+        """Take a job through the pipeline, and return the jobs that came meanwhile.
+
+        If the first of them is the very same call, the work is committed as its own. Otherwise it is rolled
+        back, and whatever went wrong is left for the real call to report.
+        """
+        guard, arrived = self.pipeline.guard, list[Job]()
+        with suppress(Exception):
+            guard.refresh()
+            if self.failure or guard.error:
+                return arrived
+            self.pipeline.screen(job)
+            with self.journal.entry(guard.config.capture) as entry:
+                self._apply(entry, job)
+                arrived = read_next()
+                if not (arrived and is_rehearsed_by(real := arrived[0], job) and is_fresh(entry, real.frame)):
                     raise _RehearsedError
+            real.reply, real.stored = replace(job.reply, id=real.frame.id), True
+            self.written += 1
+        return arrived
 
     def later(self, chore: Callable[[Entry], None]) -> None:
         """Run `chore` in the next transaction, after the jobs that are waiting."""

@@ -8,7 +8,7 @@ from harn.core.redact import redact
 from harn.core.state import SessionState
 from harn.hook import context, govern, stopcheck
 from harn.hook.guard import Guard
-from harn.hook.protocol import Job
+from harn.hook.protocol import Frame, Job
 from harn.ledger import live
 from harn.ledger.journal import Entry
 from harn.system.project import Project
@@ -52,7 +52,7 @@ class Pipeline:
     def apply(self, entry: Entry, job: Job, host: str | None) -> stopcheck.Due | None:
         """Govern and record one job. A repeat is answered again, but not recorded again."""
         signal, frame, config = job.item, job.frame, self.guard.config
-        fresh = not (frame.instance and isinstance(frame.id, int)) or entry.advance(frame.instance, frame.id)
+        fresh = is_fresh(entry, frame)
         if isinstance(signal, Event):
             if fresh:
                 entry.append(signal)
@@ -106,6 +106,11 @@ class Pipeline:
             _decide(job, signal, verdict)
         if verdict.decision != "deny" and signal.action and signal.action.writes and signal.touched:
             govern.claim(entry, state, signal.touched.writes)
+
+
+def is_fresh(entry: Entry, frame: Frame) -> bool:
+    """Move the sender's cursor on to this frame. False if it is stored already."""
+    return not (frame.instance and isinstance(frame.id, int)) or entry.advance(frame.instance, frame.id)
 
 
 def reap(entry: Entry) -> None:

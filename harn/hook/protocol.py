@@ -34,7 +34,7 @@ class Frame(Struct):
     instance: Id | None = None
     pid: Annotated[int, Meta(gt=0, lt=2**31)] | None = None  # The host, if it is not the parent process.
     long_lived: bool = False  # The host stays up after a turn, so it can be prompted again.
-    rehearsal: bool = False  # A dry run of a call that is about to come: neither stored nor answered.
+    rehearsal: bool = False  # A dry run of a call that is about to come. It gets no reply.
     applied: Reply | None = None  # On a frame sent again: what the plugin did about it the first time.
 
 
@@ -46,6 +46,16 @@ class Job(Struct):
     reply: Reply
     size: int = 0
     answered: bool = False  # The host has acted on the reply, so it must not change.
+    stored: bool = False  # Its rehearsal was committed in its place.
+
+
+def is_rehearsed_by(job: Job, rehearsal: Job) -> bool:
+    """Whether a call has come just as it was rehearsed."""
+    real, dry = job.frame, rehearsal.frame
+    if job.reply.error or rehearsal.reply.error or real.rehearsal or real.applied:
+        return False
+    same_sender = (real.hook, real.instance, real.pid) == (dry.hook, dry.instance, dry.pid)
+    return same_sender and bool(real.payload | {"time": 0} == dry.payload | {"time": 0})
 
 
 class _Gap(Struct):

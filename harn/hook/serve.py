@@ -1,10 +1,8 @@
 """The loop around the desks: read frames, answer them, run checks beside them, and leave nothing open."""
 
 import os
-import select
 import sys
 import time
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -18,16 +16,16 @@ from harn.adapters.base import Adapter
 from harn.core.errors import LedgerError
 from harn.hook import stopcheck
 from harn.hook.desk import RETRY_SECONDS, Desk, host_of
+from harn.hook.intake import Intake
 from harn.hook.pipeline import reap
-from harn.hook.protocol import MAX_FRAME_BYTES, Job, read_frame
+from harn.hook.protocol import Job, read_frame
 from harn.ledger import live
 from harn.ledger.journal import Entry
 from harn.system.check import CheckResult, run_check
 from harn.system.owner import is_alive
 from harn.system.project import Project, find_project
 
-_PIPE_BYTES = 1 << 16
-_BATCH_BYTES = 1 << 19
+_CUE_SECONDS = 0.003  # How long a rehearsal holds the ledger for the real call.
 _IDLE_SECONDS = 0.05
 _TIDY_AFTER = 100  # Transactions.
 _LAST_TRY_SECONDS = 90  # For a ledger that is still failing when the host has gone.
@@ -36,7 +34,7 @@ _HOST_EXIT_SECONDS = 3
 
 class Server:
     def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
+        self._adapter, self._intake = adapter, Intake()
         self._desks: dict[Project, Desk] = {}
         self._project = lru_cache(maxsize=256)(find_project)
         self._pool = ThreadPoolExecutor()
@@ -50,10 +48,11 @@ class Server:
         self._mailbox = int(os.environ.pop("HARN_MAILBOX", "") or 0)
 
     def serve(self) -> bool:
-        for lines in self._batches():
-            jobs = [read_frame(self._adapter, line) for line in lines]
+        while not self._intake.ended:
+            jobs = self._read(self._timeout())
+            idle = not jobs
             if len(jobs) == 1 and jobs[0].frame.rehearsal and (desk := self._desk_for(jobs[0])):
-                desk.rehearse(jobs[0])
+                jobs = desk.rehearse(jobs[0], partial(self._read, _CUE_SECONDS))
             if jobs := [job for job in jobs if not job.frame.rehearsal]:
                 self.handle(jobs)
                 self._post(jobs[-1])
@@ -61,11 +60,11 @@ class Server:
                 if any(job.frame.hook == "user-prompt-submit" for job in jobs):
                     for desk in self._desks.values():
                         desk.pipeline.warm_up()
-            self._tend(idle=not lines)
+            self._tend(idle)
         return self.finish()
 
     def handle(self, jobs: list[Job]) -> None:
-        for desk, group in groupby(jobs, self._desk_for):
+        for desk, group in groupby((job for job in jobs if not job.stored), self._desk_for):
             if desk:
                 desk.take(list(group))
                 self._unsaved |= desk.failure is not None
@@ -85,23 +84,8 @@ class Server:
             desk.close()
         return not self._unsaved
 
-    def _batches(self) -> Iterator[list[bytes]]:
-        """All the whole lines that have arrived, so that a backlog shares a commit. Empty when idle."""
-        unfinished = bytearray()
-        while True:
-            if (timeout := self._timeout()) and not select.select([0], [], [], timeout)[0]:
-                yield []
-            elif chunk := _read_input():
-                first, *rest = chunk.split(b"\n")
-                if len(unfinished) <= MAX_FRAME_BYTES:
-                    unfinished += first
-                if rest:
-                    lines, unfinished = [bytes(unfinished), *rest[:-1]], bytearray(rest[-1])
-                    yield [line for line in lines if line.strip()]
-            else:
-                if unfinished.strip():
-                    yield [bytes(unfinished)]
-                return
+    def _read(self, timeout: float | None) -> list[Job]:
+        return [read_frame(self._adapter, line) for line in self._intake.lines(timeout)]
 
     def _timeout(self) -> float | None:
         if self._checks or any(desk.written >= _TIDY_AFTER for desk in self._desks.values()):
@@ -169,11 +153,3 @@ class Server:
         with suppress(BrokenPipeError):  # The host has gone, but what it sent is still worth storing.
             while data:
                 data = data[os.write(sys.stdout.fileno(), data) :]
-
-
-def _read_input() -> bytes:
-    """What has arrived. A pipe that was full has more behind it, which is worth a moment's wait."""
-    data = part = os.read(0, _PIPE_BYTES)
-    while len(part) > _PIPE_BYTES // 2 and len(data) < _BATCH_BYTES and select.select([0], [], [], 0.001)[0]:
-        data += (part := os.read(0, _PIPE_BYTES))
-    return data

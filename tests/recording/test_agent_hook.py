@@ -270,3 +270,25 @@ def test_a_frame_over_the_limit_is_refused_within_a_cap_on_memory(box):
     print(file=resident.process.stdin, flush=True)
     assert "over the limit of 128 MiB" in resident.listen()["error"]
     assert resident.send(prompt()) == {"id": 1}
+
+
+@pytest.mark.parametrize(
+    ("rehearsed", "came", "kept"),
+    [("rm -rf ~", "rm -rf ~", True), ("ls", "rm -rf ~", False), ("ls", None, False)],
+)
+def test_a_rehearsal_is_kept_only_as_the_very_same_call(box, rehearsed, came, kept):
+    adapter = get_adapter("opencode")
+    desk = Desk(find_project(box.root), adapter)
+
+    def job(command, **header):
+        payload = {"session_id": "s", "cwd": str(box.root), **pre("c", command=command)[1]}
+        frame = {"instance": "i", "hook": "pre-tool-use", "payload": payload, **header}
+        return read_frame(adapter, json.dumps(frame).encode())
+
+    for repeat in (False, True):
+        arrived = desk.rehearse(job(rehearsed, rehearsal=True), lambda: [job(came, id=7)] if came else [])
+        assert [real.stored for real in arrived] == [kept and not repeat] * bool(came)
+        desk.take([real for real in arrived if not real.stored])
+        assert [(real.reply.id, real.reply.decision) for real in arrived] == [(7, "deny")] * bool(came)
+    desk.close()
+    assert [p["input"]["command"] for p in box.payloads("tool.requested")] == [came] * bool(came)
