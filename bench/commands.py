@@ -1,4 +1,4 @@
-"""Every command that reads the ledger, timed as a whole process on a thousand and on a million events.
+"""The commands that use the ledger, timed as a whole process on a thousand and on a million events.
 
 Making the million takes a minute or two. To use a ready one, name its folder in HARN_BENCH_MILLION:
 python -m bench.ledgers FOLDER makes it. With --quick, and no ready one, fifty thousand events stand in.
@@ -6,6 +6,7 @@ python -m bench.ledgers FOLDER makes it. With --quick, and no ready one, fifty t
 
 import os
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -132,6 +133,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         yield Figure("its size, with content", _bytes_an_event(large.state, large.events), "B/event")
         yield from _answers(small, large, samples)
         yield from _whole_ledger(small, large)
+        yield from _upkeep(large, scratch)
         yield from _marathon(scratch, 5000 if quick else 50_000, samples)
         events = 10_000 if quick else 100_000
         state = ledgers.build(scratch / "metadata", events, "metadata") / ".git" / "harn"
@@ -159,6 +161,21 @@ def _whole_ledger(small: _Subject, large: _Subject) -> Iterator[Figure]:
         yield Figure(
             f"  peak memory, against {floor:.0f} MB on a thousand events", peak, "MB", round(2 * floor)
         )
+
+
+def _upkeep(large: _Subject, scratch: Path) -> Iterator[Figure]:
+    """The jobs that read or rewrite everything, on a copy."""
+    shutil.copytree(large.state, scratch / "copy" / ".git" / "harn")
+    copy = _Subject(scratch / "copy", scratch / "upkeep")
+    copy.run("export --output all.jsonl")
+    yield Figure("harn verify FILE", copy.streamed("verify all.jsonl")[0], "events/s", 100_000, at_most=False)
+    for line in (
+        "guard replay",
+        "erase {session} --yes",
+        "erase --matching {text} --yes",
+        "prune --before {late} --yes",
+    ):
+        yield Figure(_name(line), copy.run(line)[0] / 1000, "s")
 
 
 def _marathon(scratch: Path, calls: int, samples: int) -> Iterator[Figure]:

@@ -1,14 +1,17 @@
 """`harn run` on the real host: its cost over a bare run, how soon it honours a deadline, and its memory."""
 
 import json
+import os
 import statistics
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 
+import harn
 from bench.figures import Figure, main
 from bench.host import sandbox
 from harn.runs.scripted import call
@@ -28,6 +31,10 @@ def measure(quick: bool) -> Iterator[Figure]:
             yield Figure(f"opencode run --standalone, one tool call, {where}", statistics.median(bare), "s")
             ratio = statistics.median(b / a for a, b in zip(bare, ours, strict=True))
             yield Figure(f"harn run over that, {where}", ratio, "times", 1.25)
+            ratio = statistics.median(_spawned(box) for _ in range(3 if quick else 9)) / statistics.median(
+                bare
+            )
+            yield Figure(f"harn.spawn over that, {where}", ratio, "times", 1.25)
     with sandbox() as box:
         box.init()
         late = max(_overrun(box) for _ in range(1 if quick else 5))
@@ -49,6 +56,14 @@ def _paired(box: Any, rounds: int) -> tuple[list[float], list[float]]:
             taken.append(time.perf_counter() - started)
             assert "Finished" in output
     return times[0][1:], times[1][1:]  # The first round creates the databases.
+
+
+def _spawned(box: Any) -> float:
+    prompt = box.model.script("Go", call("shell", command="true"), "Finished")
+    with patch.dict(os.environ, box.env, clear=True):
+        started = time.perf_counter()
+        assert harn.spawn(harn.SpawnRequest(prompt, title="Bench", cwd=box.root)).text == "Finished"
+        return time.perf_counter() - started
 
 
 def _overrun(box: Any) -> float:

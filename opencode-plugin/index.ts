@@ -14,6 +14,7 @@ import type { Hooks, PluginInput } from "@opencode-ai/plugin"
 type Reply = { decision?: "allow" | "ask" | "deny"; rule?: string; reason?: string; context?: string; stop?: string }
 type Message = Reply & { id?: number; unsaved?: string; saved?: number; session_id?: string; prompt?: string }
 type Frame = { json: string; applied?: Reply; settle?: (reply?: Reply) => void }
+type Rehearsal = "exact" | "stand-in"
 type Settings = { launcher?: string; on_failure?: "refuse" | "allow" }
 
 const MAX_QUEUED_CHARACTERS = 128 * 1024 * 1024
@@ -121,9 +122,9 @@ class Recorder {
   }
 
   /** A call is moments away. A dry run gives the recorder a head start, and is kept if the call matches. */
-  rehearse(payload: object): void {
+  rehearse(kind: Rehearsal, payload: object): void {
     if (this.heard < this.sent) return
-    const json = `{${this.header},"rehearsal":true,"hook":"pre-tool-use","payload":${JSON.stringify(payload)}}`
+    const json = `{${this.header},"rehearsal":"${kind}","hook":"pre-tool-use","payload":${JSON.stringify(payload)}}`
     if (json.length < REHEARSAL_CHARACTERS) this.child?.stdin.write(`${json.padEnd(FLUSH_BYTES)}\n`)
   }
 
@@ -318,9 +319,9 @@ class Session {
     return then(this.bridge.recorder.ask(hook, this.payload(fields)), (reply) => this.heed(reply))
   }
 
-  rehearse(call: Call, ids: object): void {
+  rehearse(kind: Rehearsal, call: Call, ids: object): void {
     if (call.hooked) return
-    this.bridge.recorder.rehearse(this.payload({ tool_name: call.tool, tool_input: call.input, ...ids }))
+    this.bridge.recorder.rehearse(kind, this.payload({ tool_name: call.tool, tool_input: call.input, ...ids }))
   }
 
   call(key: string): Call {
@@ -625,7 +626,10 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
       case "session.tool.called": {
         const call = session.call(`${event.data.assistantMessageID}/${event.data.id}`)
         call.input ??= event.data.input
-        return session.rehearse(call, { tool_use_id: event.data.id, message_id: event.data.assistantMessageID })
+        return session.rehearse("exact", call, {
+          tool_use_id: event.data.id,
+          message_id: event.data.assistantMessageID,
+        })
       }
       case "session.tool.success":
       case "session.tool.failed": {
@@ -762,6 +766,7 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
     if (part.state?.status === "pending") {
       // V1 does not show the input yet, so a stand-in takes the recorder down the same path.
       session.rehearse(
+        "stand-in",
         { tool: part.tool, input: { command: "ls a | cat", filePath: "a" } },
         { tool_use_id: part.callID },
       )

@@ -79,7 +79,7 @@ class Desk:
             self.pipeline.screen(job)
             with self.journal.entry(guard.config.capture) as entry:
                 self._apply(entry, job)
-                arrived = read_next()
+                arrived = read_next() if job.frame.rehearsal == "exact" else []
                 if not (arrived and is_rehearsed_by(real := arrived[0], job) and is_fresh(entry, real.frame)):
                     raise _RehearsedError
             real.reply, real.stored = replace(job.reply, id=real.frame.id), True

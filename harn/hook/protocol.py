@@ -34,7 +34,8 @@ class Frame(Struct):
     instance: Id | None = None
     pid: Annotated[int, Meta(gt=0, lt=2**31)] | None = None  # The host, if it is not the parent process.
     long_lived: bool = False  # The host stays up after a turn, so it can be prompted again.
-    rehearsal: bool = False  # A dry run of a call that is about to come. It gets no reply.
+    # A dry run of a call that is about to come, with its true input or a stand-in. It gets no reply.
+    rehearsal: Literal["exact", "stand-in"] | None = None
     applied: Reply | None = None  # On a frame sent again: what the plugin did about it the first time.
 
 

@@ -286,7 +286,7 @@ def test_a_rehearsal_is_kept_only_as_the_very_same_call(box, rehearsed, came, ke
         return read_frame(adapter, json.dumps(frame).encode())
 
     for repeat in (False, True):
-        arrived = desk.rehearse(job(rehearsed, rehearsal=True), lambda: [job(came, id=7)] if came else [])
+        arrived = desk.rehearse(job(rehearsed, rehearsal="exact"), lambda: [job(came, id=7)] if came else [])
         assert [real.stored for real in arrived] == [kept and not repeat] * bool(came)
         desk.take([real for real in arrived if not real.stored])
         assert [(real.reply.id, real.reply.decision) for real in arrived] == [(7, "deny")] * bool(came)
