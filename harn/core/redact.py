@@ -5,22 +5,24 @@ those patterns are then compiled and run. All of it works on UTF-8 bytes, whose 
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache, partial
 from typing import Any
 
 import re2
 
+from harn.core.secret_clues import CLUES, Clue, reach, suspects
 from harn.core.secret_names import (
     STEMS,
     Hint,
+    could_be_password,
     hint_of,
+    is_base64_key,
     is_loose_token,
     is_secret_literal,
     is_secret_setting,
     is_secret_word,
     is_spoken_password,
-    is_unexplained,
     looks_random,
     stands_in,
 )
@@ -30,9 +32,10 @@ from harn.core.secret_shapes import (
     KEY_TAIL,
     LIKELY,
     LOOSE,
+    LOOSE_BASE64,
     MARGIN,
-    NEARBY,
     PLACED,
+    PLAUSIBLE,
     SPOKEN,
     START,
 )
@@ -42,6 +45,7 @@ MAX_DEPTH = 64
 TOO_DEEP = f"[nested deeper than {MAX_DEPTH}]"
 
 Span = tuple[int, int]
+Known = tuple[bytes, ...]  # Secrets that go wherever they stand.
 _Finder = Callable[[bytes], Iterator[Span]]
 
 # A verdict on a value needs only its start, which keeps the work for each name constant.
@@ -52,69 +56,70 @@ _FLAG = rf"(?:(?:^|\s|\\n)-|{START}(?:set|ENV|setx|setenv|define) +){_NAME} +"
 _DIRECTIVE = rf"{START}(?:requirepass|masterauth|bindpw|rootpw) +"
 _PAIRED = (
     rf"""(?:<key>{_NAME}</key>(?:{BREAK}{MARGIN})?<string>|<{_NAME}>|"""
+    rf"""(?:<name>{_NAME}</name>|name=\\?"{_NAME}\\?"[^<>\n]*>)(?:{BREAK}{MARGIN})?<value>|"""
     rf"""\( ?\\?["']{_NAME}\\?["'], *|(?i:name|key)[\\"']*[:=] *[\\"']*{_NAME}[\\"',]*"""
-    rf"""(?:{BREAK}{MARGIN}| +)[\\"']*\w*(?i:value)[\\"']*[:=] *)"""
+    rf"""(?:{BREAK}{MARGIN}| +)[\\"']*[\w:]*(?i:value)[\\"']*[:=] *)"""
 )
 _NAME_IN = re.compile(rb"[\w.-]+")
 _OPENING = re.compile(rb"""[bfru]?(\\{0,7}["'`])""")
 _BARE = re.compile(rb"""(?:[^\s"'`\\,;&)<]|[,;&)<](?=[^\s"'`\\,;&)/:])(?![\w.-]{1,40}=))*+""")
 _LINE_END = re.compile(rb"""[ \t]*(?:[\r\n#"']|\\[rn"]|$)""")
 _BLOCK = re.compile(rb"[|>][+-]?(?:\r?\n|\\n)(?:[+-]| *\d{1,9}[:|\t])?[ \t]+")
-_SECRET_FILE = re.compile(
-    r"""(?:^|/)(?:
-        \.env(?:[.-][^/]*)? | [^/]+\.env | \.envrc | \.dev\.vars
-      | id_(?:rsa|dsa|ecdsa|ed25519)[^/.]* | ssh_host_\w+_key
-      | [^/]+\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
-      | [._]netrc | \.(?:npmrc|pypirc|pgpass|my\.cnf|htpasswd|git-credentials|vault-token|s3cfg|boto)
-      | \.?(?:auth|credentials|secrets?|client_secret[^/]*|service[-_]?account[^/]*)\.json
-      | (?:credentials|secrets?)\.(?:toml|ya?ml|ini) | \.(?:aws|gem|cargo)/credentials
-      | application_default_credentials\.json | \.docker/config\.json | \.kube/config | kubeconfig
-      | gh/hosts\.yml | [^/]+\.tfstate(?:\.backup)? | \.gnupg/.+ | etc/shadow
-      | \.ssh/(?!config|known_hosts|authorized_keys)[^/.]+
-    )$""",
-    re.VERBOSE,
-)
-_PUBLIC_ENDINGS = (".example", ".sample", ".template", ".dist", ".defaults", ".schema", ".pub", ".md", ".ts")
+# A password such as `postgres` is also the name of programs and folders, which must stay readable.
+_COMMONPLACE = re.compile(rb".{0,7}|[A-Za-z][a-z_. -]{0,18}|\d{1,11}|[/~].*/.*\..*", re.DOTALL)
 
 
-def redact(text: str) -> str:
+def redact(text: str, known: Known = ()) -> str:
     """`text` with each secret replaced by a marker, and each lone surrogate by `?`."""
     data = text.encode(errors="replace")
     # A marker changes its neighbours' context, so look again. Real text is settled after one round.
     for _ in range(8):
-        present = [finders[index] for scanner, finders in _scanners() for index in scanner.Match(data) or ()]
-        spans = [span for find in present for span in find(data)]
+        spans = _found(data)
+        for secret in known:
+            if secret in data:
+                spans += (match.span() for match in re.finditer(re.escape(secret), data))
         if not spans or (cleaned := _without(data, spans)) == data:
             return data.decode(errors="replace")
         data = cleaned
     return MARKER
 
 
-def redact_value(value: Any) -> Any:
+def redact_value(value: Any, known: Known = ()) -> Any:
     """Parsed JSON with its strings and keys redacted, and the values of keys that name a secret."""
-    return _walk(value, Hint.NONE, MAX_DEPTH)
+    return _walk(value, Hint.NONE, MAX_DEPTH, known)
 
 
-def is_secret_file(path: str) -> bool:
-    """Whether the name says that the whole content is secret: a `.env`, a private key, a login."""
-    path = path[-300:].lower()
-    return _SECRET_FILE.search(path) is not None and not path.endswith(_PUBLIC_ENDINGS)
+def secrets_in(environment: Mapping[str, str]) -> Known:
+    """The secrets that an agent's shell can print with nothing around them to show what they are."""
+    found = set()
+    for name, value in environment.items():
+        data, hint = value.encode(errors="replace"), hint_of(name)
+        if hint in (Hint.TOKEN, Hint.PASSWORD) and is_secret_setting(hint, value[:_JUDGED]):
+            found.add(data)
+        elif "://" in value or value.startswith("{"):
+            found.update(data[start:end] for start, end in _found(data))
+    return tuple(secret for secret in found if not _COMMONPLACE.fullmatch(secret))
 
 
-def _walk(value: Any, hint: Hint, room: int) -> Any:
+def _found(data: bytes) -> list[Span]:
+    present = [finders[index] for scanner, finders in _scanners() for index in scanner.Match(data) or ()]
+    return [span for find in present for span in find(data)]
+
+
+def _walk(value: Any, hint: Hint, room: int, known: Known) -> Any:
     if isinstance(value, str):
-        return MARKER if is_secret_setting(hint, value[:_JUDGED]) else redact(value)
+        return MARKER if is_secret_setting(hint, value[:_JUDGED]) else redact(value, known)
     if not isinstance(value, dict | list | tuple):
         return MARKER if hint is Hint.PASSWORD and type(value) is int and abs(value) > 999 else value
     if not room:
         return TOO_DEEP
     if not isinstance(value, dict):
-        return [_walk(item, hint, room - 1) for item in value]
+        return [_walk(item, hint, room - 1, known) for item in value]
     walked = {}
     for key, item in value.items():
         name = value.get("name", value.get("key")) if key == "value" else key
         hint = hint_of(name[-80:]) if isinstance(name, str) else Hint.NONE
-        walked[redact(key) if isinstance(key, str) else key] = _walk(item, hint, room - 1)
+        walked[redact(key, known) if isinstance(key, str) else key] = _walk(item, hint, room - 1, known)
     return walked
 
 
@@ -146,6 +151,15 @@ def _named(pattern: str, data: bytes) -> Iterator[Span]:
         if hint is not Hint.NONE and (span := _value(data, start, hint, literal=literal)):
             done = span[1]
             yield span
+
+
+def _clued(pattern: str, data: bytes) -> Iterator[Span]:
+    done = dict.fromkeys(Clue, 0)  # No stretch is read twice for one kind of clue.
+    for match in _compiled(pattern).finditer(data):
+        clue, start = Clue(match.lastindex), match.end()
+        if start >= done[clue]:
+            done[clue] = reach(data, start)
+            yield from suspects(clue, data, start, done[clue])
 
 
 @lru_cache(maxsize=4096)
@@ -228,10 +242,12 @@ _GROUPS: tuple[dict[str, Callable[[str, bytes], Iterator[Span]]], ...] = (
         **dict.fromkeys(CERTAIN, partial(_shaped, bool)),
         **dict.fromkeys(PLACED, partial(_shaped, lambda value: not stands_in(value))),
         **dict.fromkeys(LIKELY, partial(_shaped, looks_random)),
+        **dict.fromkeys(PLAUSIBLE, partial(_shaped, could_be_password)),
         SPOKEN: partial(_shaped, is_spoken_password),
+        CLUES: _clued,
         **dict.fromkeys((_ASSIGNED, _FLAG, _DIRECTIVE, _PAIRED), _named),
     },
     {KEY_TAIL: partial(_shaped, bool)},
-    {NEARBY: partial(_shaped, is_unexplained)},
     {LOOSE: partial(_shaped, is_loose_token)},
+    {LOOSE_BASE64: partial(_shaped, is_base64_key)},
 )

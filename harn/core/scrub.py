@@ -6,7 +6,8 @@ from typing import Any
 
 from harn.core.action import Action
 from harn.core.events import Event
-from harn.core.redact import is_secret_file, redact, redact_value
+from harn.core.redact import Known, redact, redact_value
+from harn.core.secret_files import is_secret_file
 from harn.core.text import printable
 from harn.core.touches import Touches
 
@@ -18,12 +19,12 @@ _WORDLESS = frozenset(("cat", "cd", "chmod", "cp", "ln", "ls", "mkdir", "mv", "r
 _METADATA = {"files.changed": ("paths", "worktree"), "turn.started": ("worktree",)}
 
 
-def scrub(event: Event, capture: str) -> dict[str, Any]:
+def scrub(event: Event, capture: str, known: Known = ()) -> dict[str, Any]:
     """The content of `event` as it may be stored."""
     content = event.content
     if capture == "metadata":
         content = {name: content[name] for name in _METADATA.get(event.type, ()) if name in content}
-    return {name: _shorten(redact_value(value)) for name, value in content.items()}
+    return {name: _shorten(redact_value(value, known)) for name, value in content.items()}
 
 
 def withhold(arguments: Any, action: Action, touched: Touches) -> dict[str, Any]:

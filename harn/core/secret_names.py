@@ -47,13 +47,14 @@ _ABOUT = _set(
 _KEYWORDS = _set(
     "true false null none nil undefined yes no on off str string bytes int bool boolean any number "
     "required optional text object include omit same-origin inherit write read await new not lambda "
-    "unknown empty redacted hidden default basic bearer self value"
+    "unknown empty redacted hidden default basic bearer self value yield"
 )
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _STAND_IN = re.compile(
     r"""\\?\$(?:[{(]|[A-Z_][A-Z0-9_]*(?![a-z])|[a-z_]+$|\d$|env:)  # a variable or a substitution
       | [#%]?\{[{\w.\[\]'" ]*[}(:!] | \{\{ | %[s(] | %\w+%$ | <%      # a template
+      | /\*[#@*\ ]                                                    # a comment
       | <[\w\ -]+>?\.? $ | \[redacted | (?:\*+|xxx+|XXX+|\.+|…|-+|\?)$ | (?i:your)[-_\ ]
       | (?:~|\.\.?)/ | /[a-z_.-]+(?:/[\w.@+-]*)*$                     # a path""",
     re.VERBOSE,
@@ -66,7 +67,19 @@ _IDENTIFIER = re.compile(
     r"[0-9a-f]{40}$|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}|sha\d+-"
     r"|(?:ses|msg|prt|evt|per|call|toolu|srvtoolu|req|resp|run|fc|rs|chatcmpl|file)[_-]"
 )
+_BASE64_KEY = re.compile(r"(?=.*[+/=])[A-Za-z0-9+/]{32}(?:.{8}|.{11}=)?")  # 24, 30 or 32 bytes.
 _SPOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)[\w!%^*+@#-]+")
+_PLAUSIBLE = re.compile(r"(?=.*[A-Za-z])[^\s/:=]{6,}")
+_REMARK = re.compile(
+    r"[A-Za-z][a-z]*(?:ed|ing|ly|ble|ive|[ae]nt|ect|[aeo]ry|al|ous|ful|less|id|ic|[ae]te|ure|text"
+    r"|here|own|pty|ver|fore|ise|ugh|ten|ion|ard|ak|ite|ce|password)"
+)
+_CHOSEN = re.compile(r"(?=.*[A-Za-z]{3})(?=.*(?:\d\d|\d.*[!#$%*@^]|[!#$%*@^].*\d))[^\W_][\w!#$%*+@^-]*")
+_TECHNICAL = re.compile(
+    r"""(?ix) [0-9a-f-]+$ | 0x | \d+[a-z]+$ | [a-z]+-\d{1,5}$ | [a-z\d]+(?:_+[a-z\d]+)+$ | .*@\d
+      | (?:.*[-_])?(?:sha|md|aes|rsa|ecdsa|ed|curve|secp|x?chacha|poly|pkcs|[hre]s
+          |rfc|iso|utf|base|u?int|float|win|http|python)-?\d\d"""
+)
 _MENTION = re.compile(
     r"(?i:^(?:password|passwd|secret|token|apikey|credential)s?$)|Pass|Secret|Token|Key|Cred"
 )
@@ -90,7 +103,7 @@ def hint_of(name: str) -> Hint:
         return Hint.PASSWORD if kind or not name.isupper() else Hint.WEAK
     if last.endswith(_TOKEN_ENDINGS) or last in _TOKENS:
         return Hint.TOKEN
-    if last == "key" and kind and (kind in _KEY_KINDS or name.isupper()):
+    if last == "key" and kind and (kind in _KEY_KINDS or name.isupper() or words[0] == "x"):
         return Hint.TOKEN
     if last in _WEAK or last.endswith(("key", "sessid", "sessionid", "pass")):
         return Hint.WEAK
@@ -105,10 +118,14 @@ def stands_in(value: str) -> bool:
 
 def looks_random(value: str, rate: float = 0.18) -> bool:
     """Long, and changing between digits, capitals and small letters more often than words do."""
-    if len(value) < 16 or " " in value:
-        return False
+    return len(value) >= 16 and " " not in value and _changes_often(value, rate)
+
+
+def _changes_often(value: str, rate: float) -> bool:
     kinds = [1 if c.isdigit() else 2 if c.isupper() else 3 for c in value[:64] if c.isalnum()]
     changes = sum(a != b and (a, b) != (2, 3) for a, b in pairwise(kinds))
+    if 0.4 < kinds.count(2) / (kinds.count(2) + kinds.count(3) + 1) < 0.75:
+        rate -= 0.08  # A name in camel case has fewer capitals.
     return changes >= max(4, len(kinds) * (rate if 1 in kinds else rate + 0.06))
 
 
@@ -118,13 +135,32 @@ def is_unexplained(value: str) -> bool:
 
 
 def is_loose_token(value: str) -> bool:
-    """With no name beside it, only a mix of cases and digits marks a token. Base64 data is left alone."""
+    """With no name beside it, only a mix of cases and digits marks a token."""
     mixed = value != value.lower() and value != value.upper() and not value.isalpha()
     return mixed and value[-1] not in "+/=" and is_unexplained(value)
 
 
+def is_base64_key(value: str) -> bool:
+    """Other base64 is data, and is left alone."""
+    return _BASE64_KEY.fullmatch(value) is not None and not value.islower() and looks_random(value, 0.36)
+
+
 def is_spoken_password(value: str) -> bool:
     return _SPOKEN.fullmatch(value.rstrip(".,;:)")) is not None and not stands_in(value)
+
+
+def could_be_password(word: str) -> bool:
+    """No port, path or variable, and no remark such as `required` or `incorrect`."""
+    return _PLAUSIBLE.fullmatch(word) is not None and not _REMARK.fullmatch(word) and not stands_in(word)
+
+
+def is_chosen(value: str) -> bool:
+    """Made as people and generators make passwords, and no algorithm, version, ticket or identifier."""
+    if _IDENTIFIER.match(value) or "/" in value:
+        return False
+    if _CHOSEN.fullmatch(value) and not _TECHNICAL.match(value):
+        return True
+    return len(value) >= 10 and value != value.lower() and _changes_often(value, 0.36)
 
 
 def is_secret_setting(hint: Hint, value: str) -> bool:

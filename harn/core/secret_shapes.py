@@ -70,6 +70,17 @@ PLACED = (
     rf"""{START}(?:smb\w+|rpcclient){_SAME_COMMAND}-U ?{_USER}%([^\s'"\\]+)""",
     rf"{START}htpasswd -\w*b\w* \S+ \S+ {_ARGUMENT}",
     r"""\w:([^\s:'"]+)@(?:tcp|unix)\(""",
+    rf"""(?:jdbc:oracle:\w+:|{START}(?:sqlplus|expdp|impdp|sqlldr)(?: -\w+)* )\w+/([^\s@'"\\]+)""",
+    r"""(?i:-{1,2}(?:\w+-)*(?:password|token|secret|api-?key))\\?["'], *\\?["']([^-"'\\\n][^"'\\\n]*)""",
+    rf"{START}(?i:ConvertTo-SecureString(?: -String| -AsPlainText| -Force)*) {_ARGUMENT}",
+    rf"{START}security (?:\w+-keychain{_SAME_COMMAND}-p|add-\w+-password{_SAME_COMMAND}-w"
+    rf"|import{_SAME_COMMAND}-P) {_ARGUMENT}",
+    r"(?:\+login|wpa_passphrase|net user|mosquitto_passwd -\w*b \S+|mc alias set \S+ \S+) [\w@.\"'-]+ "
+    r"""[\\"']*([^\s"'\\/+>|-][^\s"'\\]{5,})""",
+    rf"{START}openssl (?:enc|aes\S+){_SAME_COMMAND}-k {_ARGUMENT}",
+    rf"{START}snmp\w+{_SAME_COMMAND}-[AX] {_ARGUMENT}",
+    r"""\slftp (?:\S+ )*?-u [\\"']*[^\s,]+,([^\s'"\\]+)""",
+    rf"""(?:Credentials?|Authentication\w*|[bB]asic_?[aA]uth|WiFi\.begin)\([^,\n()]+, ?{_STRING}""",
     r"""(?:login|[aA]uth ?=? ?)\(\\?["'][^"'\n]+["'], ?\\?["']([^"'\\\n]+)\\?["']\)""",
     rf"""{START}curl{_SAME_COMMAND}(?:-b|--cookie) [\\"']*([\w.-]+=[^\n'"\\]+)""",
     rf"{START}(?:mysql\w*|mariadb[\w-]*|7z[ar]?|(?:un)?rar){_SAME_COMMAND}-p{_ARGUMENT}",
@@ -86,21 +97,26 @@ PLACED = (
     rf"""jwt\.(?:sign|verify|encode|decode)\([^\n;]*?, ?{_STRING}""",
     rf"""(?i:password)[\]\\"']*\)?(?:\)?\.(?:fill|type|send_?[kK]eys)\(){_STRING}""",
     rf"""(?i:password|secret|token|api_?key)[\]\\"')]* *(?:\|\||\?\?| or ) *{_STRING}""",
-    r":(?:5432|\*):[\w*-]+:[\w-]+:([^\s:\\]{4,})",  # A line of .pgpass.
+    r":(?:[56]4\d\d|\*):[\w*-]+:[\w-]+:([^\s:\\]{4,})",  # A line of .pgpass.
     rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",
     r"(?i:identified(?: with \w+)? by|(?:with|encrypted|login) password) '([^'\n]+)'",
     rf"{START}login \S+\s+password ([^\s\\]+)",
-    rf"""{START}echo (?:-n )?[\\"']*([^\s'"|\\]+)[\\"']* ?\|"""
-    r"""[^\n|;]*(?:--password-stdin|--with-token|sudo -S)""",
+    rf"""{START}(?:echo(?: -n)?|printf(?: .?%s.?)?) [\\"']*([^\s'"|\\]+)[\\"']* ?\|"""
+    r"""[^\n|;]*(?:--password-stdin|--with-token|sudo -S|passwd --stdin|--passphrase-fd|kinit"""
+    r"""|secrets? (?:set|put|create|versions add)|env add)""",
+    rf"secrets? (?:set|put|create) \S+ <<< ?{_ARGUMENT}",
+    rf"{START}nmcli{_SAME_COMMAND}(?:password|wifi-sec\.psk) {_ARGUMENT}",
 )
 
 # The likely place of a secret: what is there goes if it looks random.
 LIKELY = (
     rf"{START}(?i:bearer) +([\w.~+/=-]{{16,}})",
     r"://([\w+/=-]{16,}):?@",
-    r"://hooks?\.[\w.-]+/(?:[\w-]+/)+?([\w+/=-]{20,})",
+    r"://(?:\w*hooks?\.[\w.-]+/|[\w.:/-]+/[\w-]*(?:hooks?|invite|reset|verify|confirm|token|ping)[\w-]*/)"
+    r"(?:[\w-]{1,15}/)*([\w+/=-]{20,})",
+    rf"{START}vault (?:login|operator unseal) ([\w.+/=-]{{16,}})",
     rf"""require\(\\?["']stripe\\?["']\)\({_STRING}""",
-    r"""([\w+/=-]{16,})["'`]? as (?:the|my|an?|your) (?:\w+ )?(?i:token|key|secret|password)""",
+    r"""([\w+/=-]+)["'`]? as (?:the|my|an?|your) (?:\w+ )?(?i:token|key|secret|password)""",
     rf"{START}((?:[a-z]+[_-])?(?:sk|key|secret|token|pat|api|live)[_-][\w-]{{20,}})",
     r"""(?i:password|secret|token|key) +(?:is:? |to |provided: )?[\\"'`]*([\w+/=-]{16,})""",
     r"[?&](?:app_?id|code)=([\w+/=-]{16,})",
@@ -111,8 +127,18 @@ LIKELY = (
 # A password in a sentence or after a bare keyword: it goes unless it is a plain word.
 SPOKEN = r"""(?:\b|\\n)(?i:password) (?:is:? |to |\| +)?[\\"'`]*([^\s"'`\\]{6,})"""
 
-# A long word shortly after a secret's name: it goes if it looks random and is no commit hash or UUID.
-NEARBY = r"""(?i:password|secret|token|api.?key)(?:\S* ){0,3}?\S*?[ "'`>]([\w+/-]{20,}=*)"""
+# Where a password often stands, and so do other things: it goes unless it is plainly one of those.
+PLAUSIBLE = (
+    r"""(?i:password)(?: is| to| was)?:? \\?["'`](\w[^\s"'`\\]*)\\?["'`]""",
+    rf"""(?:(?i:password is:?|\bpw:?|password +\|)|(?:^|{BREAK}){MARGIN}password) +(\w[\w!#$%*+@^-]{{7,}})"""
+    rf"(?:[.,;)]| +\||$|{BREAK})",
+    rf"""\s(?:-[uUl]|--user(?:name)?)[ =]?[^\s;|&]+(?: -[\w-]+ [^\s;|&]+)*? -[pP] ?{_ARGUMENT}""",
+    rf"""\s-[pP] {_ARGUMENT}[\\"']* -[uU] """,
+    r"""(?:\badmin|\broot|\w@[\w-]+\.[\w.-]+) / [\\"'`]*(\w[\w!#$%*+@^-]{7,})(?:[^\w ]| [^/]|$)""",
+    rf"""(?:echo -n|printf) [\\"']*(?:[\w.@-]+:)?([^\s'"|\\]+)[\\"']* ?\| ?base64(?:$|{BREAK}|[)"]| -w)""",
+)
 
 # A long word with no clue around it: it goes only if nothing but chance explains it.
 LOOSE = r"""(?:^|[\s"'`=:,(\[>]|\\[nrt])([\w-]{32,}[+/=]?)"""
+# The same for a key in base64. After a colon it is a checksum, as in go.sum.
+LOOSE_BASE64 = r"""(?:^|[\s"'`,]|\\[nrt])([\w+/]{32,}=*)"""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harn.core.action import Action
 from harn.core.argv import UNKNOWN, Command, Glob, located
 from harn.core.operands import Use, file_uses
-from harn.core.redact import is_secret_file
+from harn.core.secret_files import is_secret_file
 from harn.core.shell import Script, parse
 from harn.core.shell_words import MAX_WORD
 

@@ -13,6 +13,7 @@ from harn import __version__
 from harn.core import recorder, signals
 from harn.core.errors import LedgerError
 from harn.core.events import Event, Provenance, now
+from harn.core.redact import secrets_in
 from harn.core.scrub import scrub
 from harn.core.state import SessionState
 from harn.core.step import Step
@@ -57,6 +58,7 @@ class Journal:
         self.project, self.adapter, self.provenance = project, adapter, provenance
         self.store = Store(project, patience)
         self.places = plain_places(str(project.root))
+        self.secrets = secrets_in(os.environ)  # A recorder has the environment of the host and its shells.
         self._capabilities = capabilities  # The adapter's digest. A new one opens a new epoch.
         self._greeted = 0
         self._set_aside: str | None = None
@@ -197,7 +199,7 @@ class Entry:
         journal, seq = self.journal, self.head.seq + 1
         salt, body, digest = None, None, b""
         if event.content:
-            event.content = scrub(event, self.capture)
+            event.content = scrub(event, self.capture, journal.secrets)
         if event.content:
             salt, encoded = os.urandom(SALT_BYTES), _encode(event.content)
             body, digest = encoded.decode(), body_digest(salt, encoded)

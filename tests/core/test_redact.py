@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.secrets_corpus import leaks, private_keys, tuning_set
-from harn.core.redact import MAX_DEPTH, TOO_DEEP, is_secret_file, redact, redact_value
+from harn.core.redact import MAX_DEPTH, TOO_DEEP, redact, redact_value, secrets_in
+from harn.core.secret_files import is_secret_file
 
 SECRET = "Zq8" + "vT2mXk91LpRw4bN7cY"
 PIECES = [*"\"'\\\n =:;,&@<>()[]$-é\ud800\0", "password", "API_KEY", "token", "://", "curl -u ", "Cookie: "]
@@ -17,7 +18,7 @@ PIECES += [SECRET, "ghp_" + SECRET, "[redacted]", "Bearer ", "-----BEGIN PRIVATE
 
 
 def test_the_forms_it_was_built_for():
-    samples = [sample for sample in tuning_set(seed=1, repeats=12) if sample.group != "little clue"]
+    samples = [sample for sample in tuning_set(seed=1, repeats=12) if sample.group != "logs and prose"]
     assert [sample.form for sample in samples if leaks(sample, redact(sample.text))] == []
 
 
@@ -90,6 +91,17 @@ def test_text_after_a_private_key_stays():
             "toolu_01Xq9Zk3LmN0pQrS7tUv1wXy2zAb3c",
         ),
         *("testHttp2ServerPushWithTls13ReturnsStatus404", "the password is required", "index-Bq9Zk3Lm.js"),
+        *("kubectl -n auth logs api-7d9f8b6c5-x2k4p", "git commit -m 'Fix login (PROJ-1234)'"),
+        *(
+            "The password is incorrect, try again",
+            "journalctl -u nginx -p warning",
+            "admin / settings / users",
+        ),
+        *("docker run -u 1000 -p 8080:80 nginx", "sudo -u www mkdir -p cache2024", "login fix in a1b2c3d4e5"),
+        *(
+            "password hashed with pbkdf2_sha256, see RFC8018",
+            "h1:Xq9Zk3LmN0pQrS7tUv1wXy2z/b3cDe4fGh5iJk6lMn8=",
+        ),
     ],
 )
 def test_ordinary_text_stays(text):
@@ -103,12 +115,32 @@ def test_it_is_idempotent_and_gives_valid_text(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["token=", 'password="', "curl ", "://a:", "key", "-----BEGIN PRIVATE KEY-----\n"]
+    "unit",
+    [
+        *("token=", 'password="', "curl ", "://a:", "key", "-----BEGIN PRIVATE KEY-----\n"),
+        *("login ", "login", "password\n \n", "secret a1", " -u a -b c", "key 'abcdefgh"),
+    ],
 )
 def test_time_is_linear(unit):
     started = time.thread_time()
     redact(unit * (200_000 // len(unit)))
     assert time.thread_time() - started < 1
+
+
+def test_the_environments_secrets_go_wherever_they_stand():
+    known = secrets_in(
+        {
+            "DB_PASSWORD": "hunter22 x",
+            "DATABASE_URL": "postgres://app:falcon77@db/shop",
+            "POSTGRES_PASSWORD": "postgres",
+            "GOOGLE_APPLICATION_CREDENTIALS": "/Users/ann/key.json",
+            "EDITOR": "vim2000x",
+        }
+    )
+    said = {"out": ["hunter22 x, falcon77, postgres, /Users/ann/key.json, vim2000x"]}
+    assert redact_value(said, known) == {
+        "out": ["[redacted], [redacted], postgres, /Users/ann/key.json, vim2000x"]
+    }
 
 
 def test_values_are_walked():

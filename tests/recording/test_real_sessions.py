@@ -17,6 +17,12 @@ def turns_done(box, number, **options):
     return until(lambda: len(box.events("turn.completed", **options)) == number)
 
 
+def test_a_secret_of_the_hosts_environment_goes_with_no_name_beside_it(box):
+    box.init()
+    box.opencode(box.model.script("Go", shell(box, "echo is $DB_PASS"), "Done."), env={"DB_PASS": "Falcon77"})
+    assert box.payloads("tool.completed")[0]["output"].strip() == "is [redacted]"
+
+
 @pytest.mark.parametrize(
     ("box", "service"),
     [(LATEST, False), (LATEST, True), (OLDER, False), (OLDER, True), (V1, False)],
