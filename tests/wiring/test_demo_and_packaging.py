@@ -30,10 +30,10 @@ def test_the_demo_fixes_a_bug_and_shows_the_session(box):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_harn_wires_a_project_and_records(box, tmp_path, source):
     copy, venv = tmp_path / "source", tmp_path / "an env"
-    for name in ("harn", "templates"):
-        shutil.copytree(CHECKOUT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    (copy / "opencode-plugin").mkdir()
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "opencode-plugin/index.ts"):
+    built = shutil.ignore_patterns("__pycache__", "node_modules")
+    for name in ("harn", "templates", "opencode-plugin"):
+        shutil.copytree(CHECKOUT / name, copy / name, ignore=built)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(CHECKOUT / name, copy / name)
     for args in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "Release")):
         box.git(*args, cwd=copy)
