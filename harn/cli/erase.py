@@ -17,6 +17,7 @@ from harn.ledger.erase import Selection, extent, of_sessions
 from harn.ledger.matching import Needle
 from harn.ledger.queries import tree
 from harn.ledger.store import reading
+from harn.system.copies import kept_files
 from harn.system.project import Project, find_project
 from harn.views.story_find import find_story
 
@@ -64,6 +65,10 @@ def _erase_text(project: Project, needle: Needle, yes: bool) -> None:
         click.echo("  The chain covers envelopes, so only deleting the ledger removes them.")
     if keyed:
         _warn(f"The text stays as the name of a field in {_some(keyed)}. Erasing their sessions removes it.")
+    for copy in filter(needle.is_in_file, kept_files(project)):
+        _warn(
+            f"The text stays in {printable(str(copy))}, a copy of your file. Delete it if you can spare it."
+        )
     if at_host:
         _warn(f"The agent's own history still holds the text, in {printable(', '.join(at_host))}")
 

@@ -12,7 +12,6 @@ from harn.core.events import Recorded
 from harn.ledger import queries
 from harn.ledger.blocks import as_folder, tag
 from harn.ledger.scan import Scan, event_at
-from harn.system.owner import is_alive
 
 Certainty = Literal["certain", "uncertain", "unknown"]
 _CHANGED = ("files.changed",)
@@ -58,6 +57,11 @@ def blame(
                 rest = [own.session, *(session for session in others if session != other)]
                 changes[-1].append(Change(event, other, "uncertain", named, event_at(db, turn), [], rest))
     return changes, list(islice(_untracked(db, paths, tracked), most))[::-1]
+
+
+def overlapping(db: Connection, event: Recorded) -> list[str]:
+    """The other sessions that could just as well have made the change that `event` reports."""
+    return list(_rivals(db, event, *_window(db, event))) if event.facts.get("source") == "snapshot" else []
 
 
 def _untracked(db: Connection, paths: Collection[str], tracked: bool) -> Iterator[Change]:
@@ -112,6 +116,8 @@ def _rivals(db: Connection, event: Recorded, start: int, end: int) -> dict[str, 
                     FROM open_turns AS o CROSS JOIN turns USING (seq)
                     WHERE started <= ? AND coalesce(o.worktree = ?, 1)"""
     for session, turn, owner, last_seen in db.execute(still_open, (end, worktree)).fetchall():
+        from harn.system.owner import is_alive  # psutil is slow to load, and most turns are over.
+
         if last_seen >= start or is_alive(owner):
             found[session] = turn
     # The sessions above a subagent are waiting for it.

@@ -1,6 +1,8 @@
 """Find a text in recorded JSON: in its values, however they are escaped, and not in its keys."""
 
 from collections.abc import Iterator
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
@@ -26,6 +28,12 @@ class Needle:
             return False
         text = str(value)
         return any(spelling in text for spelling in self._spellings)
+
+    def is_in_file(self, path: Path) -> bool:
+        if path.is_symlink() or not path.is_file() or not path.stat().st_size:
+            return False
+        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+            return any(data.find(spelling.encode()) >= 0 for spelling in self._spellings)
 
     def bodies(self, db: Connection) -> tuple[list[int], list[int]]:
         """The events with the text in a value of their body, and those that have it only in a key."""

@@ -10,10 +10,16 @@ from pathlib import Path
 from harn.core.errors import HarnError
 from harn.system.project import Project
 
+_KEPT = "kept"
+
+
+def kept_files(project: Project) -> Iterable[Path]:
+    return (project.state_dir / _KEPT).rglob("*")
+
 
 def new_folder(project: Project, cause: str) -> Path:
     project.make_state_dir()
-    (kept := project.state_dir / "kept").mkdir(mode=0o700, exist_ok=True)
+    (kept := project.state_dir / _KEPT).mkdir(mode=0o700, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=f"{cause}-{time.strftime('%Y%m%d-%H%M%S')}-", dir=kept))
 
 

@@ -10,6 +10,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from harn.core.events import Recorded
+from harn.ledger.blame import overlapping
 from harn.ledger.queries import STORED, read_row
 from harn.views.step import Kind, Step, Totals, settle
 
@@ -175,11 +176,14 @@ class _Teller:
     def _files(self, event: Recorded) -> None:
         paths, suspects = event.content.get("paths"), event.facts.get("call_ids") or [event.call]
         call = self.named.get(("call", suspects[0])) if len(suspects) == 1 else None
+        change = {"changed": paths}
+        if paths and (others := overlapping(self.db, event)):
+            change["or_changed_by"] = others
         if call and "changed" not in call.data:
-            call.data["changed"] = paths
+            call.data |= change
         else:
             step = close(begin("files", None, event), event)
-            step.start, step.data = step.end, {"changed": paths, "call_ids": suspects}
+            step.start, step.data = step.end, change | {"call_ids": suspects}
             self._note(step, event)
 
     def _run(self, event: Recorded) -> None:

@@ -110,7 +110,7 @@ class _Page:
         if (step.elapsed or 0) >= _SLOW_MS and step.closed:
             notes.append(dim(duration(step.elapsed or 0)))
         if changed := say.side_effects(step):
-            notes.append(dim(one_line(f"→ {', '.join(changed)}", 48)))
+            notes.append(dim(one_line(f"→ {', '.join(changed)}", 48) + say.doubt(step)))
         tail = "  ".join(notes)
         text = self._fit(text, f"{indent}{label:{self.labels}}    {tail}")
         body = f"{pad(text, 20)}  {tail}" if tail else text

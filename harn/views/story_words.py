@@ -64,7 +64,7 @@ def _remark(step: Step) -> tuple[str, str]:
             spent, limit = dollars(data.get("spent_usd")), dollars(data.get("limit_usd"))
             return "budget", f"stopped: {spent} spent, and {data.get('budget')} is {limit}"
         case "files":
-            return "changed", ", ".join(data["changed"] or ["files unknown"])
+            return "changed", ", ".join(data["changed"] or ["files unknown"]) + doubt(step)
     return "note", data.get("message") or data.get("code") or ""
 
 
@@ -151,6 +151,10 @@ def side_effects(step: Step) -> list[str]:
     return (
         [path for path in step.data.get("changed") or () if path not in named] if step.kind == "call" else []
     )
+
+
+def doubt(step: Step) -> str:
+    return " (or another session did)" if step.data.get("or_changed_by") else ""
 
 
 def _verdict(step: Step) -> str:

@@ -14,6 +14,7 @@ from harn.core.events import Event, now
 from harn.ledger import erase
 from harn.ledger.journal import Journal
 from harn.ledger.matching import Needle
+from harn.system.copies import new_folder
 from tests.support.sandbox import BIN
 
 SECRET = "marzipan-otter"
@@ -107,6 +108,14 @@ def test_keys_and_envelopes_are_not_erased_but_are_owned_up_to(ledger):
     said = ledger.harn("erase", "--matching", "acme", "--yes")
     assert "Erased the content of 1 event" in said
     assert "envelope (an id, or a tool, model or rule name) of 2 events (seq 4, 5)" in said
+
+
+def test_a_kept_copy_that_holds_the_text_is_named_and_left(filled):
+    folder = new_folder(filled.project, "revert")
+    for name, text in {"held.txt": f"a {SECRET}", "clean.txt": "other", "empty.txt": ""}.items():
+        (folder / name).write_text(text)
+    said = filled.harn("erase", "--matching", SECRET, "--yes")
+    assert [path.name for path in folder.iterdir() if str(path) in said] == ["held.txt"]
 
 
 @pytest.mark.parametrize(

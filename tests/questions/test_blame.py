@@ -46,6 +46,7 @@ def test_two_active_sessions_are_both_named_as_uncertain(diary, rival):
     diary.spend("ses_a", files=("src/app.py",))
     assert sorted(suspects(diary)) == [("ses_a", "uncertain"), ("ses_b", "uncertain")]
     assert "uncertain: it could also have been ses_b" in diary.text("blame", "src/app.py")
+    assert "→ src/app.py (or another session did)" in diary.text("show", "ses_a")
 
 
 def test_a_change_made_while_the_model_was_thinking_is_not_laid_on_the_next_call(diary):
@@ -57,6 +58,7 @@ def test_a_change_made_while_the_model_was_thinking_is_not_laid_on_the_next_call
     sed(diary, "ses_slow", ("later.py",), command="make")
     assert suspects(diary) == [("ses_quick", "uncertain"), ("ses_slow", "uncertain")]
     assert suspects(diary, "later.py") == [("ses_slow", "certain")]
+    assert "→ later.py\n" in diary.text("show", "ses_slow")
 
 
 def test_a_session_that_could_not_have_done_it_is_not_named(diary):
