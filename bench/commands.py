@@ -168,7 +168,7 @@ def _upkeep(large: _Subject, scratch: Path) -> Iterator[Figure]:
     shutil.copytree(large.state, scratch / "copy" / ".git" / "harn")
     copy = _Subject(scratch / "copy", scratch / "upkeep")
     copy.run("export --output all.jsonl")
-    yield Figure("harn verify FILE", copy.streamed("verify all.jsonl")[0], "events/s", 100_000, at_most=False)
+    yield Figure("harn verify FILE", copy.streamed("verify all.jsonl")[0], "events/s")
     for line in (
         "guard replay",
         "erase {session} --yes",

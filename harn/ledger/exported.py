@@ -74,7 +74,7 @@ class Export:
 
 
 def verify_export(path: Path, against: Head | None = None) -> Findings:
-    with path.open("rb") as file:
+    with path.open("rb", buffering=1 << 20) as file:
         if not file.seekable():
             raise UsageError(f"{path} is not a regular file", "Save the export to a file, and verify that.")
         if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
