@@ -300,11 +300,14 @@ class Session {
   held?: (() => void)[] // Events that came before the session was announced.
   parent?: Session
   title?: string
+  undone?: { id: string; patches: Map<string, string> } // Where an undo stands, and what it did to each file.
   context?: string | null // Fixed for a turn, so that prompt caching holds. Undefined until asked for.
   stop?: string
   step?: Step
+  finish?: string // Why the last step of this turn ended.
   requested?: number // V2 announces a step only once the model has begun to answer.
   answer = ""
+  private answers: string[] = [] // Whole ones. A prompt that comes late in a turn gets another.
 
   constructor(
     readonly id: string,
@@ -341,14 +344,29 @@ class Session {
     return this.context
   }
 
-  /** Throws if the call is denied, which shows the model the reason. */
-  before(call: Call, fields: object): void | Promise<void> {
+  /** The question to put to a person first, if any. Throws if denied, which shows the model the reason. */
+  before(fields: object): string | undefined | Promise<string | undefined> {
     this.answer = ""
     const asked = then(this.held && this.ready, () => this.ask("pre-tool-use", fields))
     return then(asked, (reply) => {
       if (reply.decision === "deny") throw new Error(reply.reason)
-      if (reply.decision === "ask") call.ask = reply.reason
+      return reply.decision === "ask" ? reply.reason : undefined
     })
+  }
+
+  finishStep(finish: string): void {
+    this.finish = finish
+    if (finish === "stop") this.answers.push(this.answer)
+    if (finish === "stop" || finish === "tool-calls") this.answer = ""
+  }
+
+  /** An undo now reaches back to the message `id`, or with none it has been lifted. */
+  revert(id?: string, patches = new Map<string, string>()): void {
+    const before = this.undone
+    const all = new Set([...patches.keys(), ...(before?.patches.keys() ?? [])])
+    const files = [...all].filter((file) => patches.get(file) !== before?.patches.get(file))
+    this.tell("revert", { message_id: id, redo: !id || (before && id > before.id), files })
+    this.undone = id ? { id, patches } : undefined
   }
 
   spend(hook: "usage" | "compaction", step: Step, fields: object): void {
@@ -363,8 +381,9 @@ class Session {
 
   end(outcome: string, error: string | undefined, time?: number): void {
     const cause = outcome === "succeeded" ? undefined : (error ?? (this.stop || undefined))
-    this.tell("stop", { outcome, error: cause, answer: this.answer || undefined, time })
-    this.context = this.step = this.stop = undefined
+    const answer = [...this.answers.splice(0), this.answer].filter(Boolean).join("\n\n") || undefined
+    this.tell("stop", { outcome, error: cause, answer, time })
+    this.context = this.step = this.stop = this.finish = undefined
     this.answer = ""
     this.calls.clear()
   }
@@ -445,6 +464,9 @@ async function introduce(session: Session): Promise<string | undefined> {
 type BusEvent = ReturnType<Plugin.Context["event"]["subscribe"]> extends AsyncIterable<infer E> ? E : never
 type Shell = { id: string; status: string; exit?: unknown }
 
+// These put a question to `permission.evaluate` themselves. For any other tool the plugin has to.
+const EVALUATED = /^(shell|read|grep|glob|write|edit|patch|skill|subagent|webfetch|websearch)$/
+
 function nameOf(model: { providerID: string; id: string }): string {
   return `${model.providerID}/${model.id}`
 }
@@ -459,12 +481,14 @@ function shellOutcome({ status, exit }: Shell) {
 }
 
 async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undefined> {
-  const note = (sessionID: string, text: string, resume = false) => ctx.session.synthetic({ sessionID, text, resume })
+  // The TUI shows only a note's description.
+  const note = (sessionID: string, text: string, resume = false, description = text.split("\n")[0]) =>
+    ctx.session.synthetic({ sessionID, text, description, resume }).catch(() => {})
   if (!findLauncher()) {
     // V2 shows a plugin's output nowhere, so this goes into the first session.
     let said: Promise<unknown> | undefined
     await ctx.session.hook("prompt", async ({ sessionID }) => {
-      said ??= note(sessionID, STANDING_ASIDE).catch(() => {})
+      said ??= note(sessionID, STANDING_ASIDE)
       await said
     })
     return
@@ -476,14 +500,20 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
   const bridge = new Bridge(directory, longLived, async (id) => ({ ...(await get(id)), version: ctx.app.version }))
   const starting: { command: unknown; call: Call; session: string }[] = []
   const background = new Map<string, (shell: Shell, time: number) => void>()
+  const busy = new Set<string>()
+  const redone = new Set<string>()
+  const queued = new Map<string, () => void>()
   bridge.recorder.onPrompt = (sessionID, text) => note(sessionID, text, true)
 
   await ctx.session.hook("prompt", async (event) => {
     const session = bridge.enter(event.sessionID)
     const introduction = await introduce(session)
     const files = (event.prompt.files ?? []).map((file) => file.name ?? file.uri.slice(0, 200))
-    await session.prompt(event.prompt.text, event.messageID, files)
-    if (introduction) await note(session.id, introduction).catch(() => {})
+    const submit = () => session.prompt(event.prompt.text, event.messageID, files)
+    if (event.delivery === "queue" && busy.has(session.id)) queued.set(event.messageID, submit)
+    else await submit()
+    if (introduction)
+      await ctx.session.synthetic({ sessionID: session.id, text: introduction, resume: false }).catch(() => {})
   })
 
   const beforeModelCall = async (event: { sessionID: string; model: { providerID: string; id: string } }) => {
@@ -499,7 +529,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
     }
     const context = await session.turnContext()
     if (session.stop === undefined) return context
-    if (session.stop) await note(session.id, session.stop).catch(() => {})
+    if (session.stop) await note(session.id, session.stop)
     await ctx.session.interrupt({ sessionID: session.id }).catch(() => {})
   }
   await ctx.session.hook("compaction", async (event) => void (await beforeModelCall(event)))
@@ -511,13 +541,30 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
     if (text) event.system.push({ type: "text", text })
   })
 
-  await ctx.tool.hook("execute.before", async ({ sessionID, messageID, id, tool, input }) => {
+  await ctx.tool.hook("execute.before", async ({ sessionID, agent, messageID, id, tool, input }) => {
     const session = bridge.enter(sessionID)
     const call = session.call(`${messageID}/${id}`)
     // Calls made inside `execute` come with its id.
     if (!call.hooked) Object.assign(call, { tool, input, hooked: true })
-    const waiting = session.before(call, { tool_name: tool, tool_input: input, tool_use_id: id, message_id: messageID })
-    if (waiting) await waiting
+    const can_ask = EVALUATED.test(tool) || "assert" in ctx.permission
+    const asked = session.before({
+      tool_name: tool,
+      tool_input: input,
+      tool_use_id: id,
+      message_id: messageID,
+      can_ask,
+    })
+    const ask = asked instanceof Promise ? await asked : asked
+    if (ask && EVALUATED.test(tool)) call.ask = ask
+    else if (ask) {
+      const source = { type: "tool", messageID, id } as const
+      const request = { sessionID, agent, source, action: tool, resources: ["*"], metadata: { input, harn: ask } }
+      await ctx.permission.assert(request).catch((refusal) => {
+        const error = { type: "Permission.CorrectedError", message: refusal.message }
+        finish(session, messageID, id, call.tool === tool ? call : { tool, input }, { error })
+        throw refusal
+      })
+    }
     if (tool === "shell")
       starting.push({ command: (input as { command?: unknown })?.command, call, session: sessionID })
   })
@@ -532,16 +579,20 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
     const session = bridge.sessions.get(event.sessionID)
     const call = source && session?.calls.get(`${source.messageID}/${source.id}`)
     if (!session || !source || !call) return
+    let ask = (metadata?.harn as string | undefined) ?? call.ask
     try {
       if (call.tool === "execute" && action === "webfetch") {
         // A fetch() in there reaches no other hook.
         const fetched = { tool_name: action, tool_input: { url: resources[0], method: metadata?.method } }
-        await session.before(call, { ...fetched, tool_use_id: source.id })
+        ask = (await session.before({ ...fetched, tool_use_id: source.id })) ?? ask
       }
     } catch (error) {
       Object.assign(event, { effect: "deny", message: (error as Error).message })
     }
-    if (call.ask && event.effect !== "deny") Object.assign(event, { effect: "ask", message: call.ask })
+    if (ask && event.effect !== "deny") {
+      Object.assign(event, { effect: "ask", message: ask })
+      await note(session.id, `The user was asked about that call. ${ask}`, false, ask) // No dialog shows `message`.
+    }
     // `write` shows its diff here and nowhere else.
     Object.assign(call, { ask: undefined, permission: event.effect, files: metadata?.files ?? call.files })
   })
@@ -584,8 +635,26 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
       case "session.deleted":
         bridge.sessions.delete(session.id)
         return tell("session-end")
+      case "session.revert.staged": {
+        const { messageID, files = [] } = event.data.revert
+        return session.revert(messageID, new Map(files.map(({ file, patch }) => [file, patch])))
+      }
+      case "session.revert.cleared":
+        redone.add(session.id) // The host now wakes the session, which has nothing to do.
+        return session.revert()
+      case "session.revert.committed":
+        session.undone = undefined
+        return
+      case "session.inbox.delivered":
+      case "session.inbox.cancelled": {
+        const submit = queued.get(event.data.inboxID)
+        queued.delete(event.data.inboxID)
+        if (!submit || event.type === "session.inbox.cancelled") return
+        if (session.finish === "stop") session.end("succeeded", undefined, time) // The host goes straight on.
+        return submit()
+      }
       case "session.execution.started":
-        return tell("turn-start")
+        return redone.delete(session.id) ? undefined : tell("turn-start")
       case "session.execution.succeeded":
         return session.end("succeeded", undefined, time)
       case "session.execution.failed":
@@ -607,7 +676,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
       case "session.step.failed": {
         const { assistantMessageID: id, cost, tokens } = event.data
         const files = event.data.files?.map((file) => join(worktree, file))
-        if (event.type === "session.step.ended" && event.data.finish === "tool-calls") session.answer = ""
+        if (event.type === "session.step.ended") session.finishStep(event.data.finish)
         if (tokens) session.spend("usage", { ...(session.step as Step), id, cost, tokens, files }, { time })
         return
       }
@@ -643,8 +712,8 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
         return
       }
       case "permission.asked": {
-        const { id, action, resources, source } = event.data
-        const question = `${action} ${resources.join(" ")}`
+        const { id, action, resources, source, message } = event.data
+        const question = `${action} ${resources.join(" ")}${message ? ` (${message})` : ""}`
         return tell("wait-start", { wait_id: id, kind: "permission", tool_use_id: source?.id, question })
       }
       case "permission.replied":
@@ -682,7 +751,9 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
     // The bus carries every project's events, and some of them do not say whose they are.
     const place = event.location?.directory
     if (place !== undefined && place !== directory) bridge.sessions.delete(id)
-    const active = place === directory && /^session\.(shell|step|tool)\./.test(event.type)
+    if (event.type === "session.execution.started") busy.add(id)
+    else if (event.type.startsWith("session.execution.")) busy.delete(id)
+    const active = place === directory && /^session\.(shell|step|tool|revert)\./.test(event.type)
     bridge.observe(active ? bridge.enter(id) : bridge.sessions.get(id), (session) => onEvent(session, event))
   }
 
@@ -716,6 +787,14 @@ const V1_ERRORS: [RegExp, string][] = [
   [/^Tool execution aborted/, "aborted"],
 ]
 
+// The text with which V1 opens a command that a person runs, which it dresses as a turn.
+const V1_BY_USER = "The following tool was executed by the user"
+
+function v1Patches(diff = ""): Map<string, string> {
+  const named = (patch: string) => /^"?a\/(.+?)"? "?b\/(.+?)"?$/m.exec(patch)?.slice(1) ?? []
+  return new Map(diff.split(/^diff --git /m).flatMap((patch) => named(patch).map((file) => [file, patch.trim()])))
+}
+
 function v1Response(tool: string, output: string, metadata: Record<string, unknown> = {}): object {
   if (tool === "invalid") return { error: { message: output } }
   const cut = metadata.exit === null ? output.slice(output.lastIndexOf("<shell_metadata>")) : ""
@@ -728,15 +807,26 @@ function v1Response(tool: string, output: string, metadata: Record<string, unkno
 }
 
 async function server({ client, directory }: PluginInput): Promise<Hooks> {
+  const toast = (message: string) => client.tui.showToast({ body: { message, variant: "warning" } }).catch(() => {})
   if (!findLauncher()) {
     console.error(STANDING_ASIDE)
-    return {}
+    let said = false
+    return {
+      "chat.message": async () => {
+        if (!said) void toast(STANDING_ASIDE)
+        said = true
+      },
+    }
   }
   const describe = async (id: string) => (await client.session.get({ path: { id } })).data as Info
   const bridge = new Bridge(directory, !process.argv.includes("run"), describe)
   const endings = new Map<string, [outcome: string, error?: string]>()
-  bridge.recorder.onPrompt = (id, text) =>
-    client.session.promptAsync({ path: { id }, body: { parts: [{ type: "text", text, synthetic: true }] } })
+  const byUser = new Set<string>()
+  const introductions = new Map<string, string>()
+  bridge.recorder.onPrompt = (id, text) => {
+    void toast(text.split("\n")[0])
+    return client.session.promptAsync({ path: { id }, body: { parts: [{ type: "text", text, synthetic: true }] } })
+  }
 
   // A call of a tool that does not exist arrives as a call of `invalid`.
   const named = (session: Session, id: string, tool: string, input: { tool?: string }) => ({
@@ -756,11 +846,11 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
     if (part.type === "text" && part.time?.end && step && !step.compaction) session.answer += part.text
     if (part.type === "step-finish" && step) {
       Object.assign(step, { cost: part.cost, tokens: part.tokens, files: part.snapshot ? [] : undefined })
-      if (part.reason === "tool-calls") session.answer = ""
-      else if (!endings.has(session.id)) {
+      if (part.reason !== "tool-calls" && !endings.has(session.id)) {
         const answered = part.reason !== "length" && (step.compaction || session.answer.trim())
         endings.set(session.id, answered ? ["succeeded"] : ["failed", "The turn ended without a whole answer"])
       }
+      session.finishStep(part.reason)
     }
     if (part.type === "patch" && step) step.files = part.files
     if (part.state?.status === "pending") {
@@ -773,14 +863,27 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
     }
     // A finished part is announced again whenever its output is pruned.
     if (part.type !== "tool" || !part.state.time?.end || part.state.time.compacted) return
-    const call = session.call(part.callID)
+    // For a command's subtask, the hook is given the part's id.
+    const id = session.calls.has(part.id) ? part.id : part.callID
+    const call = session.call(id)
     if (call.done) return
     call.done = true
     const { input, output, metadata, error: message } = part.state
     const type = V1_ERRORS.find(([words]) => words.test(message))?.[1]
     if (type === "Permission.CorrectedError") endings.set(session.id, ["interrupted"])
     const tool_response = message === undefined ? v1Response(part.tool, output, metadata) : { error: { type, message } }
-    session.tell("post-tool-use", { ...named(session, part.callID, part.tool, input), tool_response })
+    session.tell("post-tool-use", { ...named(session, id, part.tool, input), tool_response })
+  }
+
+  const onUserShell = (session: Session, { type, properties: { part } }: V1Event) => {
+    if (type === "session.idle") byUser.delete(session.id)
+    if (part?.type !== "tool") return
+    const { input, output, time } = part.state
+    const fields = { tool_name: part.tool, tool_input: input, tool_use_id: part.callID, by_user: true }
+    const call = session.call(part.callID)
+    if (!call.hooked) session.tell("pre-tool-use", fields)
+    call.hooked = true
+    if (time?.end) session.tell("post-tool-use", { ...fields, tool_response: { output, status: "unknown" } })
   }
 
   const onEvent = (session: Session, { type, properties: data }: V1Event) => {
@@ -797,10 +900,19 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
         session.step = { id, model: `${providerID}/${modelID}`, started: time.created, compaction: summary === true }
         return session.tell("turn-start")
       }
-      case "session.updated":
+      case "message.removed": {
+        session.undone = undefined
+        const text = introductions.get(data.messageID)
+        if (text) session.ready = Promise.resolve(text)
+        return
+      }
+      case "session.updated": {
+        const { messageID, diff } = data.info.revert ?? {}
+        if (messageID !== session.undone?.id) session.revert(messageID, v1Patches(diff))
         if (session.title === data.info.title) return
         session.title = data.info.title
         return session.tell("session-rename", { title: session.title })
+      }
       case "session.status":
         if (data.status.type !== "retry") return
         return session.tell("retry", { attempt: data.status.attempt, error: data.status.message })
@@ -838,11 +950,15 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const session = bridge.enter(sessionID)
       const text = await introduce(session)
-      const typed = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? part.text : []))
+      const typed = parts.flatMap((part) =>
+        part.type === "subtask" ? part.prompt : part.type === "text" && !part.synthetic ? part.text : [],
+      )
       const files = parts.flatMap((part) => (part.type === "file" ? (part.filename ?? part.url.slice(0, 200)) : []))
       if (typed.length || files.length) await session.prompt(typed.join("\n"), message.id, files)
       const id = `${parts.at(-1)?.id ?? "prt_"}h`
-      if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text: `\n\n${text}`, synthetic: true })
+      if (!text) return
+      introductions.set(message.id, text) // An undo can remove this message.
+      parts.push({ id, sessionID, messageID: message.id, type: "text", text: `\n\n${text}`, synthetic: true })
     },
     "experimental.chat.system.transform": async ({ sessionID, model }, { system }) => {
       const priced = model.cost.input > 0 || model.cost.output > 0
@@ -855,7 +971,8 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       const session = bridge.enter(sessionID)
       // V1 never calls a plugin's `permission.ask`, so a rule that asks has to deny.
-      const waiting = session.before(session.call(callID), { ...named(session, callID, tool, args), can_ask: false })
+      session.call(callID)
+      const waiting = session.before({ ...named(session, callID, tool, args), can_ask: false })
       if (waiting) await waiting
     },
     "shell.env": async ({ sessionID }, { env }) => {
@@ -864,8 +981,15 @@ async function server({ client, directory }: PluginInput): Promise<Hooks> {
       if (process.env.HARN_BROOD) env.OPENCODE_SERVER_PASSWORD = ""
     },
     event: async ({ event }) => {
-      const known = bridge.sessions.get((event as V1Event).properties?.sessionID)
-      bridge.observe(known, (session) => onEvent(session, event))
+      const { sessionID, part, info } = (event as V1Event).properties ?? {}
+      const opensShell = part?.synthetic && part.text === V1_BY_USER
+      bridge.observe(
+        opensShell || info?.revert ? bridge.enter(sessionID) : bridge.sessions.get(sessionID),
+        (session) => {
+          if (opensShell) byUser.add(session.id)
+          return byUser.has(session.id) ? onUserShell(session, event) : onEvent(session, event)
+        },
+      )
     },
     dispose: () => bridge.recorder.close(),
   }

@@ -13,7 +13,8 @@ from harn.core.events import iso_time
 from harn.ledger.blame import Change, blame
 from harn.ledger.queries import short_id
 from harn.system.project import find_project
-from harn.views.terminal import PROMPT, dim, mark, note, shown, stamp, summarize
+from harn.views.terminal import PROMPT, dim, mark, note, shown, stamp
+from harn.views.timeline import call_line
 
 _SHOWN = 20
 
@@ -51,10 +52,11 @@ def _lines(db: Connection, changes: list[Change], asked: list[str], here: str) -
         name = click.style(shown(short_id(db, session), 200), bold=True)
         yield f"{name}  {PROMPT} {prompt}" if prompt else name
         for change in group:
-            when, tools = dim(stamp(change.event.time)), [call.facts.get("tool") for call in change.calls]
-            for tool, call in zip(tools, change.calls, strict=True):
-                yield f"  {when}  {shown(tool, 30):<6} {summarize(tool, call.content.get('input'))}".rstrip()
-            if not change.calls:
+            when = dim(stamp(change.event.time))
+            yield from (f"  {when}{call_line(call.payload)}" for call in change.calls)
+            if change.event.facts.get("source") == "revert":
+                yield f"  {when}  put back by an undo or a redo"
+            elif not change.calls:
                 yield f"  {when}  was at work in the same worktree"
             remarks = []
             if change.paths and not set(change.paths) <= set(asked):

@@ -94,7 +94,7 @@ def _styled(decision: str, width: int = 0) -> str:
 
 
 def _action(adapter: Adapter, line: str | None, tool: str | None, paths: tuple[str, ...]) -> Action:
-    # Only the adapter knows whether a tool reads or writes, and whether its calls can raise a question.
+    # Only the adapter knows whether a tool reads or writes.
     name = tool or ("read" if line is None else "shell")
     sample = adapter.action(name, {"command": line, "path": "."}, os.getcwd())
     if line is not None and sample.command is None:
@@ -106,7 +106,7 @@ def _action(adapter: Adapter, line: str | None, tool: str | None, paths: tuple[s
         command=line,
         reads=paths if reads else (),
         writes=() if reads else paths,
-        askable=sample.askable,
+        may_write=sample.may_write,
     )
 
 

@@ -15,6 +15,8 @@ class Action(Struct, frozen=True, kw_only=True):
     command: str | None = None
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    # Nothing shows that the tool only reads `reads`, as with most tools of an MCP server.
+    may_write: bool = False
     # The tool may change files that it does not name, as a shell may.
     opaque: bool = False
     # The host can put a question to a person before this call runs.

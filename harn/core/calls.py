@@ -29,8 +29,7 @@ def end(step: Step, signal: ToolEnd) -> None:
             return
         call_id = _open(step, signal, None)  # No hook ran before this call, so the guard never saw it.
     if call_id == signal.call_id:
-        for nested in [i for i, call in state.calls.items() if call.host_id == call_id != i]:
-            _close(step, nested, ToolResult(outcome="unknown"))
+        _close_nested(step, call_id, signal.result.outcome)
     _close(step, call_id, signal.result)
     if action and action.writes and signal.result.outcome == "succeeded":
         changes.edited(step, signal, action, call_id)
@@ -68,6 +67,14 @@ def close_all(step: Step, outcome: Outcome) -> None:
     changes.abandon(step)
 
 
+def _close_nested(step: Step, call_id: str, ending: Outcome) -> None:
+    """The host gives no result for a call inside a script that was stopped. A refusal was of the last."""
+    nested = [i for i, call in step.state.calls.items() if call.host_id == call_id != i]
+    for inner in nested:
+        shares = ending == "interrupted" or (ending == "denied" and inner == nested[-1])
+        _close(step, inner, ToolResult(outcome=ending if shares else "unknown"))
+
+
 def _open(step: Step, signal: ToolSignal, verdict: Verdict | None) -> str:
     state, action, call_id = step.state, signal.action, signal.call_id
     assert action is not None
@@ -78,15 +85,16 @@ def _open(step: Step, signal: ToolSignal, verdict: Verdict | None) -> str:
         "decision": verdict and verdict.decision,
         "rule": verdict and label(verdict.rule),
     }
-    if call_id in state.calls:
+    touched = signal.touched
+    private = bool(touched and touched.private)
+    if outer := state.calls.get(call_id):
+        outer.private |= private  # A script can print whatever its calls return.
         state.nested += 1
         facts["parent_call_id"], call_id = call_id, f"{call_id}.{state.nested}"
     if signal.by_user:
         facts["by_user"] = True
     if action.opaque and facts["decision"] != "deny":
         changes.expect(step, signal, action, call_id)
-    touched = signal.touched
-    private = bool(touched and touched.private)
     state.calls[call_id] = OpenCall(
         signal.call_id, facts["tool"], step.time, fingerprint(signal.input), private, signal.by_user
     )

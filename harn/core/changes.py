@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harn.core.action import Action
-from harn.core.signals import ToolSignal, Usage
+from harn.core.signals import Revert, ToolSignal, Usage
 from harn.core.state import OpenStep, fingerprint
 from harn.core.step import Step
 from harn.core.touches import Touches
@@ -16,9 +16,18 @@ def edited(step: Step, signal: ToolSignal, action: Action, call_id: str) -> None
         _step_of(step, signal.message_id).edited += map(fingerprint, paths)
 
 
+def reverted(step: Step, signal: Revert) -> None:
+    step.emit("session.reverted", {"message_id": signal.message_id, "redo": signal.redo})
+    if signal.files:
+        paths = [step.relative(step.root, path) for path in signal.files]
+        step.emit("files.changed", {"source": "revert"}, paths=paths, worktree=step.root)
+
+
 def expect(step: Step, signal: ToolSignal, action: Action, call_id: str) -> None:
     """Note a call that could change files it does not name."""
     if signal.message_id is None:
+        for made in step.state.steps.values() if signal.by_user else ():
+            made.calls.append(call_id)  # A snapshot cannot tell a person's command from the agent's.
         return
     made = _step_of(step, signal.message_id)
     made.calls.append(call_id)

@@ -40,6 +40,12 @@ class SessionRenamed(Payload):
     title: str | None = None
 
 
+class SessionReverted(Payload):
+    message_id: str | None
+    """The first message that is now undone. Null once all is redone."""
+    redo: bool
+
+
 class TurnStarted(Payload):
     owner: str | None
     """The host process, as `pid:start`. The turn is live while it is."""
@@ -142,8 +148,8 @@ class ContextCompacted(Spent):
 
 
 class FilesChanged(Payload):
-    source: Literal["tool", "snapshot"]
-    """An edit tool named the files, or the host saw them change while `call_ids` ran."""
+    source: Literal["tool", "snapshot", "revert"]
+    """An edit tool named the files, the host saw them change while `call_ids` ran, or it put them back."""
     paths: list[str] | None = None
     """From the worktree's root. Null if the host could not tell."""
     worktree: str | None = None
@@ -225,6 +231,7 @@ class Diagnostic(Payload):
 PAYLOADS: dict[EventType, type[Payload]] = {
     "session.started": SessionStarted,
     "session.renamed": SessionRenamed,
+    "session.reverted": SessionReverted,
     "session.ended": Payload,
     "turn.started": TurnStarted,
     "turn.steered": TurnSteered,

@@ -13,6 +13,7 @@ Provenance = Literal["live", "imported"]
 EventType = Literal[
     "session.started",
     "session.renamed",
+    "session.reverted",
     "session.ended",
     "turn.started",
     "turn.steered",

@@ -130,5 +130,5 @@ class _Matcher:
 
 
 def _tool_name(name: str) -> str:
-    name = name.lower()
+    name = name.lower().replace(".", "_")  # An MCP tool is shown as `server.tool`, and called `server_tool`.
     return "shell" if name == "bash" else name

@@ -124,6 +124,7 @@ _HANDLERS: dict[type[signals.Signal], Callable[[Step, Any], None]] = {
     signals.SessionStart: _start,
     signals.SessionRename: _rename,
     signals.SessionEnd: _end,
+    signals.Revert: changes.reverted,
     signals.Prompt: _prompt,
     signals.TurnStart: lambda step, _: step.open_turn(),
     signals.Retry: _retry,

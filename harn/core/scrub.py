@@ -36,9 +36,16 @@ def withhold(arguments: Any, action: Action, touched: Touches) -> dict[str, Any]
     ):
         kept.add(action.command or "")
     return {
-        name: value if not isinstance(value, str) or value in kept else f"[{size_of(value)} bytes withheld]"
+        name: _unless_kept(value, kept)
         for name, value in (arguments.items() if isinstance(arguments, dict) else ())
     }
+
+
+def _unless_kept(value: Any, kept: set[str]) -> Any:
+    if isinstance(value, list | dict):
+        paths = isinstance(value, list) and all(isinstance(item, str) and item in kept for item in value)
+        return value if paths else "[withheld]"
+    return value if not isinstance(value, str) or value in kept else f"[{size_of(value)} bytes withheld]"
 
 
 @lru_cache(maxsize=512)

@@ -38,6 +38,14 @@ class SessionEnd(Signal, kw_only=True):
     pass
 
 
+class Revert(Signal, kw_only=True):
+    """A person took the session back to just before a message, or with `redo` forward again."""
+
+    message_id: Id | None = None  # None once all of it is back.
+    redo: bool = False
+    files: tuple[str, ...] = ()
+
+
 class Prompt(Signal, kw_only=True):
     prompt: str
     message_id: Id | None = None

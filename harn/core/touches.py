@@ -95,7 +95,8 @@ def _is_wild(part: str) -> bool:
 
 
 def _named(action: Action, script: Script, home: str) -> Iterator[tuple[str, str, Use, Command | None]]:
-    for paths, use in ((action.reads, Use.READS), (action.writes, Use.WRITES)):
+    read = Use.READS | Use.MAY_WRITE if action.may_write else Use.READS
+    for paths, use in ((action.reads, read), (action.writes, Use.WRITES)):
         for path in filter(_is_path, paths):
             yield home + path[1:] if path.partition("/")[0] == "~" else path, action.cwd, use, None
     for command in script.commands:

@@ -84,6 +84,8 @@ def _change(
     paths: list[str] | None,
     others: list[str],
 ) -> Change:
+    if event.facts.get("source") == "revert":
+        return Change(event, event.session or "", certainty, paths, None, [], others)
     ids = event.facts.get("call_ids") or [event.call]
     calls = [queries.opening(db, "tool.requested", event.session, call, event.seq) for call in ids]
     query = "SELECT max(seq) FROM turns WHERE session = ? AND seq < ?"

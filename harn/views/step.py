@@ -27,6 +27,7 @@ Kind = Literal[
     "check",
     "budget",
     "files",
+    "revert",
     "diagnostic",
 ]
 

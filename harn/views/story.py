@@ -17,6 +17,7 @@ from harn.views.step import Kind, Step, Totals, settle
 _NOTES: dict[str, Kind] = {
     "usage.observed": "response",
     "context.compacted": "compaction",
+    "session.reverted": "revert",
     "turn.steered": "steer",
     "turn.retried": "retry",
     "check.completed": "check",
@@ -121,7 +122,10 @@ class _Teller:
             case "wait.ended":
                 close(self._pending("wait", facts.get("wait_id"), event), event)
             case "turn.started":
-                self._open("turn", event.turn, event)
+                before = session.steps[-1].data if session.steps else {}
+                turn = self._open("turn", event.turn, event)
+                if before.get("handed_back"):
+                    turn.data["after_failed_check"] = True
             case "turn.completed":
                 close(self._pending("turn", event.turn, event), event)
             case "run.started" | "run.completed":
@@ -221,6 +225,8 @@ class _Teller:
     def _caller(self, calls: list[Step], time: int) -> Step:
         """A call is named as a subagent's caller only by its result, which a running one lacks."""
         turn = self.turns[max(bisect(self.turns, time, key=_START) - 1, 0)] if self.turns else self.session
+        if turn.closed and turn.end < time:
+            turn = self.session  # A person's command can start a subagent between turns.
         call = calls[max(bisect(calls, time, key=_START) - 1, 0)] if calls else None
         return call if call and (time <= call.end or call.data.get("background")) else turn
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from harn.core.text import count, dollars, duration
 from harn.core.when import local
 from harn.views.step import Step, Totals
-from harn.views.terminal import money, summarize
+from harn.views.terminal import money, summarize, undoing
 
 _VERDICTS = {"timed_out": "timed out", "unknown": "outcome unknown"}
 _REPLIES = {"once": "approved", "always": "approved for good", "reject": "rejected"}
@@ -33,8 +33,9 @@ def words(step: Step) -> Words:
                 )  # From the project's root.
             return Words(f"{'!' if data.get('by_user') else ''}{tool}", text, _call_verdict(step))
         case "turn" | "steer":
-            text = data.get("prompt") or ("(erased)" if step.erased else "(no prompt, or none kept)")
-            return Words(step.kind, text, _verdict(step))
+            return Words(step.kind, data.get("prompt") or _cause(step), _verdict(step))
+        case "revert":
+            return Words(*undoing(data))
         case "wait":
             reply = data.get("reply")
             verdict = _REPLIES.get(reply, reply) if reply else "unanswered"
@@ -48,6 +49,14 @@ def words(step: Step) -> Words:
         case "run":
             return Words(data.get("role") or "run", _run_text(step), _run_verdict(step))
     return Words(*_remark(step), _verdict(step))
+
+
+def _cause(turn: Step) -> str:
+    if turn.data.get("after_failed_check"):
+        return "(the check failed)"
+    if turn.steps and all(step.kind == "compaction" for step in turn.steps):
+        return "(compaction)"
+    return "(erased)" if turn.erased else "(no prompt, or none kept)"
 
 
 def _remark(step: Step) -> tuple[str, str]:

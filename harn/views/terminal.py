@@ -117,3 +117,10 @@ def _columns(text: str) -> int:
     if plain.isascii():
         return len(plain)
     return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in plain)
+
+
+def undoing(facts: dict[str, Any]) -> tuple[str, str]:
+    """A label and a text for a `session.reverted`."""
+    return (
+        ("redo", "brought back what was undone") if facts.get("redo") else ("undo", "took back earlier turns")
+    )

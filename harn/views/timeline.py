@@ -12,7 +12,7 @@ from harn.core.events import Recorded
 from harn.core.text import dollars, duration
 from harn.core.when import local
 from harn.ledger import queries
-from harn.views.terminal import PROMPT, dim, mark, shown, summarize
+from harn.views.terminal import PROMPT, dim, mark, shown, summarize, undoing
 
 _Payload = dict[str, Any]
 
@@ -94,19 +94,20 @@ def _ending(payload: _Payload) -> str:
     return mark(outcome, None if outcome == "succeeded" else words)
 
 
-def _call(payload: _Payload) -> str:
+def call_line(payload: _Payload) -> str:
     tool = payload.get("tool")
-    return f"  {shown(tool, 30):<6} {summarize(tool, payload.get('input'), 70)}".rstrip()
+    name = "!" * bool(payload.get("by_user")) + shown(tool, 30)
+    return f"  {name:<6} {summarize(tool, payload.get('input'), 70)}".rstrip()
 
 
 def _requested(payload: _Payload) -> str:
     verdict = {"deny": "denied", "ask": "asked"}.get(payload["decision"])
-    return _joined(_call(payload), dim(f"{verdict} by {shown(payload['rule'])}" if verdict else "…"))
+    return _joined(call_line(payload), dim(f"{verdict} by {shown(payload['rule'])}" if verdict else "…"))
 
 
 def _completed(payload: _Payload) -> str:
     error = shown(payload.get("error"), 60) if payload["outcome"] == "failed" else ""
-    return _joined(_call(payload), _ending(payload), _took(payload), dim(error))
+    return _joined(call_line(payload), _ending(payload), _took(payload), dim(error))
 
 
 def _session_started(payload: _Payload) -> str:
@@ -155,6 +156,7 @@ def over_budget(facts: _Payload) -> str:
 _DESCRIBERS: dict[str, Callable[[_Payload], str]] = {
     "session.started": _session_started,
     "session.renamed": lambda p: _joined(dim("titled"), shown(p.get("title"))),
+    "session.reverted": lambda p: _joined("", *undoing(p)),
     "session.ended": lambda p: dim("session ended"),
     "turn.started": lambda p: _prompt(p, "turn started"),
     "turn.steered": lambda p: _prompt(p, "turn") + dim("  steered"),
@@ -162,7 +164,7 @@ _DESCRIBERS: dict[str, Callable[[_Payload], str]] = {
     "turn.completed": _turn_completed,
     "tool.requested": _requested,
     "tool.completed": _completed,
-    "tool.exited": lambda p: _joined(_call(p), _ending(p), dim("in the background")),
+    "tool.exited": lambda p: _joined(call_line(p), _ending(p), dim("in the background")),
     "wait.started": lambda p: _joined("  " + mark("waiting", shown(p["kind"])), shown(p.get("question"))),
     "wait.ended": lambda p: _joined(
         "  " + mark(p["outcome"], f"{shown(p['kind'])}: {shown(p['reply'] or 'no answer')}"), _took(p)

@@ -1,6 +1,7 @@
 """The host's own view of things, reached without any of harn's code, to check harn against."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing, contextmanager
 
@@ -83,3 +84,17 @@ def server(box, **env):
     with httpx.Client(base_url=url, auth=("opencode", "test"), timeout=90, trust_env=False) as client:
         yield Api(client, process, box.root)
     process.communicate(timeout=30)
+
+
+@contextmanager
+def v1_session(box):
+    """A session on a V1 server, as a function that posts to it."""
+    process = box.start(box.binary, "serve", "--hostname", "127.0.0.1", "--port", "0")
+    url = next(filter(None, (re.search(r"http://\S+", line) for line in process.stdout)))[0]
+    with httpx.Client(base_url=url, timeout=90, trust_env=False) as client:
+        session = client.post("/session", json={"title": "Test"}).json()["id"]
+        yield (
+            lambda path, **body: (
+                client.post(f"/session/{session}/{path}", json=body).raise_for_status().json()
+            )
+        )

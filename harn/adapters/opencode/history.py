@@ -52,7 +52,7 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection | None]:
             kind = "the database of OpenCode V1" if "session" in tables else "not a database of OpenCode V2"
             raise HarnError(
                 f"{path} is {kind}, and harn reads only V2's history",
-                "Start OpenCode V2 once, or set OPENCODE_DB to its database.",
+                "If you use V2, start it once, or set OPENCODE_DB to its database.",
             )
         db.set_authorizer(_authorize)
         db.row_factory = sqlite3.Row

@@ -26,6 +26,7 @@ HOOKS: dict[str, type[signals.Signal]] = {
     "session-start": signals.SessionStart,
     "session-rename": signals.SessionRename,
     "session-end": signals.SessionEnd,
+    "revert": signals.Revert,
     "user-prompt-submit": signals.Prompt,
     "turn-start": signals.TurnStart,
     "context": signals.ContextRequest,

@@ -58,7 +58,8 @@ class _Turn:
         # A turn migrated from V1 has no `idle`, and a prompt that steered it is dated when it was sent.
         if step and self._began_on_v1 and "streamed" not in step["time"]:
             return cut_short or prompt["time"]["created"] > step["time"]["completed"]
-        return cut_short or prompt["time"]["created"] - self._last > _STEERING_MS
+        answered = step is not None and step["finish"] == "stop"  # A queued prompt waits for that.
+        return cut_short or answered or prompt["time"]["created"] - self._last > _STEERING_MS
 
     def finish(self) -> PastTurn:
         if self.ids and not self.stopped:

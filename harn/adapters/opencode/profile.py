@@ -13,8 +13,8 @@ _MATRIX: dict[str, tuple[Support, Support]] = {
     "title_cost": ("emulated", "unsupported"),  # V2 shows it only in a running total.
     "compaction": ("native", "native"),
     "changed_files": ("native", "native"),
-    "user_shells": ("native", "not evidenced"),
-    "mcp_tools": ("not evidenced", "not evidenced"),
+    "user_shells": ("native", "emulated"),  # V1 gives no exit code.
+    "mcp_tools": ("native", "native"),
     "deny": ("native", "native"),
     "ask": ("native", "unsupported"),  # V1 never calls a plugin's `permission.ask`.
     "claims": ("emulated", "emulated"),
