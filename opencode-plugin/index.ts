@@ -467,6 +467,9 @@ type Shell = { id: string; status: string; exit?: unknown }
 // These put a question to `permission.evaluate` themselves. For any other tool the plugin has to.
 const EVALUATED = /^(shell|read|grep|glob|write|edit|patch|skill|subagent|webfetch|websearch)$/
 
+// The text of a note that is only there for its description. It is kept from the model.
+const FOR_THE_PERSON = "(harn showed the user why it asked.)"
+
 function nameOf(model: { providerID: string; id: string }): string {
   return `${model.providerID}/${model.id}`
 }
@@ -536,6 +539,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
   await ctx.session.hook("context", async (event) => {
     const known = bridge.sessions.get(event.sessionID)
     if (known) known.requested = Date.now()
+    event.messages = event.messages.filter(({ role, content }) => role !== "user" || textOf(content) !== FOR_THE_PERSON)
     const settled = known?.context !== undefined && known.stop === undefined && bridge.models.has(nameOf(event.model))
     const text = settled ? known.context : await beforeModelCall(event)
     if (text) event.system.push({ type: "text", text })
@@ -591,7 +595,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
     }
     if (ask && event.effect !== "deny") {
       Object.assign(event, { effect: "ask", message: ask })
-      await note(session.id, `The user was asked about that call. ${ask}`, false, ask) // No dialog shows `message`.
+      await note(session.id, FOR_THE_PERSON, false, ask) // No dialog shows `message`.
     }
     // `write` shows its diff here and nowhere else.
     Object.assign(call, { ask: undefined, permission: event.effect, files: metadata?.files ?? call.files })

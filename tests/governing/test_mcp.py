@@ -65,6 +65,7 @@ def test_a_rule_can_ask_about_one(box, use):
             api.wait(session)
         notes = [row.get("description") for row in api.get(f"session/{session}/message")]
     assert "harn rule careful asks for approval: Mind it." in notes
+    assert "harn showed" not in json.dumps(box.model.requests)
     assert [name for name in ("once", "reject", "interrupt") if (box.root / name).exists()] == ["once"]
     assert outcomes(box, "files_") == ["succeeded", "denied", "interrupted"]
     assert all("Mind it." in wait["question"] for wait in box.payloads("wait.started"))
