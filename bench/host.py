@@ -14,7 +14,7 @@ def sandbox(version: str = LATEST) -> Iterator[Sandbox]:
     with (
         tempfile.TemporaryDirectory() as folder,
         ScriptedModel() as model,
-        Sandbox(Path(folder), model, version) as box,
+        Sandbox(Path(folder), model, version, timed=True) as box,
     ):
         box.write("notes.txt", "".join(f"line {n} of some notes\n" for n in range(40)))
         yield box

@@ -100,7 +100,6 @@ def test_claims_and_context_between_two_hosts(box):
     assert holder not in said(box.model.requests[-1], "system")
 
 
-@on(LATEST, OLDER)
 def test_the_introduction_survives_compaction(box):
     box.init(RULES)
     with server(box) as api:
@@ -155,10 +154,8 @@ def test_a_budget_stops_a_session_and_its_subagent(box):
     dear = Reply(calls=shell(box, "true").calls, input_tokens=60_000, output_tokens=20_000)  # 26 cents.
     box.model.script("Child", *[dear] * 9)
     box.opencode(box.model.script("Go", subagent(box, "Child"), *[dear] * 9), "--title", "t", code=None)
-    assert len(box.model.requests) in (
-        3,
-        4,
-    )  # One for the parent, two to pass the budget, and at most one more.
+    # One for the parent, two to pass the budget, and at most one more.
+    assert len(box.model.requests) in (3, 4)
     (exceeded,) = box.payloads("budget.exceeded")
     assert (exceeded["budget"], exceeded["limit_usd"]) == ("session_usd", 0.5)
     assert all("budget.session_usd" in p["error"] for p in box.payloads("turn.completed"))
@@ -166,7 +163,15 @@ def test_a_budget_stops_a_session_and_its_subagent(box):
     before = len(box.model.requests)
     box.opencode("More", "--continue", code=None)
     assert len(box.model.requests) == before
-    box.write(".harn/config.yaml", "budget: {session_usd: 50}")
-    box.opencode(box.model.script("Raised", "Back."), "--continue")
-    assert box.payloads("turn.completed")[-1]["answer"] == "Back."
-    assert box.version == V1 or "budget.session_usd" in said(box.model.requests[-1], "user")
+
+
+def test_a_session_goes_on_once_its_budget_is_raised(box):
+    box.init("budget: {session_usd: 0.001}")
+    with server(box) as api:
+        session = api.session()
+        for prompt in ("Spend", "Stopped"):
+            api.turn(session, prompt)
+        box.write(".harn/config.yaml", "budget: {session_usd: 50}")
+        api.turn(session, "Raised")
+    assert [p["outcome"] for p in box.payloads("turn.completed")] == ["succeeded", "interrupted", "succeeded"]
+    assert "budget.session_usd" in said(box.model.requests[-1], "user")

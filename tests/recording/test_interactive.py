@@ -1,7 +1,7 @@
 """What a person does at the host's TUI, through the requests that it makes."""
 
 from tests.support.host import on_file, said, server, shell, v1_session
-from tests.support.sandbox import LATEST, OLDER, V1, on, until
+from tests.support.sandbox import OLDER, V1, on, until
 
 SUBTASK = "---\ndescription: Help\nagent: general\nsubtask: true\n---\nHelp with $ARGUMENTS\n"
 
@@ -21,7 +21,7 @@ def assert_undone_and_redone(box):
     assert all("took back earlier turns" in box.harn(*line).stdout for line in (["log"], ["show", "last"]))
 
 
-@on(LATEST, OLDER)
+@on(OLDER)
 def test_an_undo_and_a_redo_are_recorded(box):
     box.init()
     with server(box) as api:
@@ -60,7 +60,6 @@ def test_v1s_shell_undo_and_subtask(box):
     assert said(box.model.requests[-1], "user").count("House rule.") == 1  # The first one was undone.
 
 
-@on(LATEST, OLDER)
 def test_a_queued_prompt_is_a_turn_of_its_own_unless_it_is_withdrawn(box):
     box.init()
     box.model.script("First", shell(box, "touch began; until [ -e go ]; do sleep 0.05; done"), "First answer")

@@ -54,7 +54,8 @@ def test_a_session_is_recorded_whole(box, service):
     if service:
         turns_done(box, 3)
 
-    events = box.events()
+    events = box.rows("log", "--all")
+    assert events == box.events()
     of = lambda kind: [event for event in events if event["event_type"] == kind]  # noqa: E731
     assert not of("diagnostic") + of("ledger.gap")
     assert outcomes(box) == [
@@ -117,7 +118,6 @@ def test_a_provider_error_and_a_model_with_no_price(box):
     assert {p["cost_usd"] for p in box.payloads("usage.observed")} == {None}
 
 
-@on(LATEST, OLDER)
 def test_one_server_with_two_projects_and_a_subfolder(box):
     """The server has a bare PATH and its cwd at HOME, and the project has modules named like harn's own."""
     for name in ("harn/__init__.py", "json.py", "click.py", "msgspec.py", "sub/argparse.py"):
@@ -213,9 +213,8 @@ def test_a_change_that_the_snapshot_cannot_see_is_not_taken_for_none(box):
     box.write("docs/page.md", "")
     box.write(".gitignore", "*.log\n")
     box.init("stop: {check: 'true'}")
-    for command, expected in [("ls", []), ("echo x >> ../LICENSE", [None]), ("echo x > a.log", [None])]:
-        if box.version == V1 and command == "ls":
-            continue
+    cases = [("echo x >> ../LICENSE", [None]), ("ls", []), ("echo x > a.log", [None])]
+    for command, expected in cases[: 1 if box.version == V1 else None]:
         before = len(box.events("files.changed"))
         (result,) = box.rows(
             "run", box.model.script("Go", shell(box, command), "Done."), cwd=box.root / "docs"

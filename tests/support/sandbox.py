@@ -13,6 +13,9 @@ import pytest
 
 from harn.adapters.opencode.offline import offline_env, skip_plugin_install
 from harn.core.contract import PAYLOADS, HarnEvent
+from harn.ledger import queries
+from harn.ledger.store import reading
+from harn.system.project import find_project
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -35,8 +38,10 @@ def until(condition, seconds=30):
 
 
 class Sandbox:
-    def __init__(self, folder, model, version=LATEST):
+    def __init__(self, folder, model, version=LATEST, timed=False):
         self.model, self.version = model, version
+        # The last tier of the host's compiler takes a fifth of its processor time, and is no use in a test.
+        self._tuning = {} if timed else {"BUN_JSC_useFTLJIT": "0"}
         self.home, self.root = folder.resolve() / "home", folder.resolve() / "project"
         self.binary = CHECKOUT / ".hosts" / version / "opencode"
         assert self.binary.exists(), f"OpenCode {version} is missing. Run: scripts/host {version}"
@@ -58,7 +63,7 @@ class Sandbox:
         """Lay `config` over the host's global opencode.json."""
         path = f"{BIN}:{self.binary.parent}:{BARE_PATH}"
         self.env = offline_env(self.home, self.model.url, path, config)
-        self.env |= {"LANG": "C.UTF-8", "SANDBOX_MARK": self._mark}
+        self.env |= {"LANG": "C.UTF-8", "SANDBOX_MARK": self._mark, **self._tuning}
 
     def processes(self, containing=""):
         """The live processes that descend from this sandbox, known by a mark in their environment."""
@@ -97,15 +102,16 @@ class Sandbox:
         """The objects that `harn ARGS --json` prints."""
         return [json.loads(line) for line in self.harn(*args, "--json", **options).stdout.split("\n") if line]
 
-    def events(self, event_type=None, **options):
+    def events(self, event_type=None, cwd=None):
         """The ledger's events, each of which must keep the published contract."""
-        events = self.rows("log", "--all", **options)
+        with reading(find_project(cwd or self.root)) as db:
+            events = [event.public() for event in queries.events(db)]
         for event in events:
             PAYLOADS[HarnEvent.model_validate(event).event_type].model_validate(event["payload"])
         return [event for event in events if event_type in (None, event["event_type"])]
 
-    def payloads(self, event_type, **options):
-        return [event["payload"] for event in self.events(event_type, **options)]
+    def payloads(self, event_type, cwd=None):
+        return [event["payload"] for event in self.events(event_type, cwd)]
 
     def write(self, name, text):
         path = self.root / name
