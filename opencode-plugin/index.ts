@@ -550,7 +550,7 @@ async function setup(ctx: Plugin.Context): Promise<(() => Promise<void>) | undef
     const call = session.call(`${messageID}/${id}`)
     // Calls made inside `execute` come with its id.
     if (!call.hooked) Object.assign(call, { tool, input, hooked: true })
-    const can_ask = EVALUATED.test(tool) || "assert" in ctx.permission
+    const can_ask = EVALUATED.test(tool) || "assert" in ctx.permission ? undefined : false
     const asked = session.before({
       tool_name: tool,
       tool_input: input,

@@ -59,6 +59,12 @@ def test_a_fresh_recording_passes_too(box, monkeypatch, tmp_path):
     recording = record(box)
     assert tmp_path.name not in recording
     assert bench(monkeypatch, tmp_path, recording) == (0, set())
+    # A rehearsal that differs from its call is no error, and doubles the time that a call waits.
+    calls = [frame for frame in json.loads(recording)["frames"] if frame["hook"] == "pre-tool-use"]
+    real = [frame["payload"] | {"time": 0} for frame in calls if "rehearsal" not in frame]
+    rehearsed = [frame["payload"] | {"time": 0} for frame in calls if "rehearsal" in frame]
+    assert rehearsed
+    assert all(payload in real for payload in rehearsed)
 
 
 @pytest.mark.parametrize("generation", PROFILE.capabilities)
