@@ -1,6 +1,7 @@
 """The `harn` entry point. A subcommand's module is imported only when it runs, to keep start-up short."""
 
 import errno
+import gc
 import os
 import sys
 from importlib import import_module
@@ -87,6 +88,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  `2>&-` leaves None.
     try:
         cli(prog_name="harn")
@@ -97,6 +99,8 @@ def main() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
         _fail(HarnError(f"{place}{error.strerror or error}"))
+    finally:
+        gc.freeze()  # Or Python would search all of them for cycles as it exits.
 
 
 def _fail(error: HarnError) -> None:

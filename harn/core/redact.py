@@ -102,7 +102,8 @@ def secrets_in(environment: Mapping[str, str]) -> Known:
 
 
 def _found(data: bytes) -> list[Span]:
-    present = [finders[index] for scanner, finders in _scanners() for index in scanner.Match(data) or ()]
+    scanners = _scanners()[: 1 if len(data) < 32 else None]  # The others need 32 bytes to match.
+    present = [finders[index] for scanner, finders in scanners for index in scanner.Match(data) or ()]
     return [span for find in present for span in find(data)]
 
 

@@ -85,8 +85,9 @@ def _sifter(spellings: set[str]) -> Callable[[bytes | None], bool]:
     """A test of stored JSON, one body a line, that passes whenever a string value holds the text."""
     literal = b"(?i:%s)" % b"|".join(re2.escape(encode(text[:_SIFTED])[1:-1]) for text in sorted(spellings))
     # Whole escapes before the text keep it out of one. A key's closing quote is followed by a colon.
-    in_a_value = rb'(?m)^(?:[^\\\n]|\\[^u]|\\u....)*%s(?:[^"\\]|\\.)*"[,}\]]' % literal
-    anywhere, properly = re2.compile(literal), re2.compile(in_a_value)
+    in_a_value = literal + rb'(?:[^"\\]|\\.)*"[,}\]]'
+    anywhere = re2.compile(in_a_value)  # RE2 can skip ahead to a pattern that starts with its literal.
+    properly = re2.compile(rb"(?m)^(?:[^\\\n]|\\[^u]|\\u....)*" + in_a_value)
     return lambda stored: bool(stored and anywhere.search(stored) and properly.search(stored))
 
 

@@ -7,3 +7,4 @@ _PACKED = _PACKAGE / "_assets"
 
 ASSETS = _PACKED if _PACKED.is_dir() else _PACKAGE.parent
 TEMPLATES = ASSETS / "templates"
+STARTER_CONFIG = TEMPLATES / "config.yaml.j2"

@@ -16,6 +16,7 @@ from harn import __version__
 from harn.core.config import Config
 from harn.core.errors import UsageError
 from harn.core.redact import redact, redact_value
+from harn.system.assets import STARTER_CONFIG
 from harn.system.project import CONFIG, Project
 
 MAX_BYTES = 256 * 1024
@@ -106,10 +107,10 @@ def _read(project: Project) -> bytes:
 
 
 def _validated(source: bytes, cached: _Cached | None) -> Config:
-    if not source:
-        return Config()
     if cached and cached.digest == _digest(source):
         return cached.config
+    if not source or source == STARTER_CONFIG.read_bytes():  # The starter only spells out the defaults.
+        return Config()
     from harn.system.config_schema import parse_config
 
     return parse_config(source)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harn.adapters.base import Adapter
 from harn.core.errors import HarnError
 from harn.core.events import now
-from harn.system.assets import TEMPLATES
+from harn.system.assets import STARTER_CONFIG
 from harn.system.project import CONFIG, Project
 from harn.wiring import region, settings
 from harn.wiring.findings import Finding
@@ -82,9 +82,8 @@ def shared_pieces(project: Project, adapter: Adapter) -> Iterator[Piece]:
 def config_piece(project: Project) -> Piece:
     if os.path.lexists(project.config_path):
         return Piece("config", CONFIG, "current", None, said=f"{CONFIG} is yours, and stays as it is")
-    starter = (TEMPLATES / "config.yaml.j2").read_bytes()
     said = f"{CONFIG} is missing, so the defaults apply"
-    return Piece("config", CONFIG, "missing", starter, said=said, optional=True)
+    return Piece("config", CONFIG, "missing", STARTER_CONFIG.read_bytes(), said=said, optional=True)
 
 
 def local_pieces(

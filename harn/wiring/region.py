@@ -3,8 +3,6 @@
 import re
 from itertools import accumulate
 
-from markdown_it import MarkdownIt
-
 from harn.core.errors import HarnError
 
 FILE = "AGENTS.md"
@@ -20,10 +18,9 @@ def find(text: str) -> slice | None:
     body = text.removeprefix(_BOM)
     lines = _LINE.findall(body)
     markers = {number: found for number, line in enumerate(lines) if (found := _MARKER.fullmatch(line))}
-    for token in MarkdownIt().disable("inline").parse(body) if markers else ():
-        if token.type in ("fence", "code_block") and token.map:
-            for number in range(*token.map):
-                markers.pop(number, None)
+    if markers and ("```" in body or "~~~" in body):
+        for number in _fenced_lines(body):
+            markers.pop(number, None)
     if not markers:
         return None
     if [marker[2].lower() for marker in markers.values()] != ["begin", "end"]:
@@ -35,6 +32,13 @@ def find(text: str) -> slice | None:
     starts = list(accumulate(map(len, lines), initial=len(text) - len(body)))
     (first, begin), (last, end) = markers.items()
     return slice(starts[first] + begin.start(1), starts[last] + end.end(1))
+
+
+def _fenced_lines(body: str) -> list[int]:
+    from markdown_it import MarkdownIt  # It is slow to load.
+
+    tokens = MarkdownIt().disable("inline").parse(body)
+    return [number for token in tokens if token.type == "fence" and token.map for number in range(*token.map)]
 
 
 def place(text: str | None, region: str) -> str:

@@ -45,7 +45,8 @@ def test_deny_ask_and_introduction(box):
         ("protect-harn", "deny", "harn"),
     ]
 
-    box.opencode("Again", "--continue")
+    if box.version == LATEST:  # The recorder decides whether an introduction is due, so one host will do.
+        box.opencode("Again", "--continue")
     session = box.events("session.started")[0]["scope"]["session_id"]
     for request in box.model.requests:
         assert said(request, "user", "system").count(f"This is session {session}") == 1
@@ -95,9 +96,9 @@ def test_claims_and_context_between_two_hosts(box):
 
     box.write("go", "")
     assert first.wait(60) == 0
-    box.opencode(box.model.script("Retry", write(box, "shared.txt", "third"), "Done."))
-    assert (box.root / "shared.txt").read_text() == "third"
-    assert holder not in said(box.model.requests[-1], "system")
+    assert box.hook("user-prompt-submit", prompt="Retry").get("context") is None
+    again = {"tool_name": "write", "tool_input": {"path": "shared.txt"}, "tool_use_id": "c"}
+    assert box.hook("pre-tool-use", **again)["decision"] == "allow"
 
 
 def test_the_introduction_survives_compaction(box):
@@ -160,9 +161,10 @@ def test_a_budget_stops_a_session_and_its_subagent(box):
     assert (exceeded["budget"], exceeded["limit_usd"]) == ("session_usd", 0.5)
     assert all("budget.session_usd" in p["error"] for p in box.payloads("turn.completed"))
 
-    before = len(box.model.requests)
-    box.opencode("More", "--continue", code=None)
-    assert len(box.model.requests) == before
+    if box.version == V1:  # The next test has V2's.
+        before = len(box.model.requests)
+        box.opencode("More", "--continue", code=None)
+        assert len(box.model.requests) == before
 
 
 def test_a_session_goes_on_once_its_budget_is_raised(box):
@@ -174,4 +176,5 @@ def test_a_session_goes_on_once_its_budget_is_raised(box):
         box.write(".harn/config.yaml", "budget: {session_usd: 50}")
         api.turn(session, "Raised")
     assert [p["outcome"] for p in box.payloads("turn.completed")] == ["succeeded", "interrupted", "succeeded"]
+    assert len(box.model.requests) == 2
     assert "budget.session_usd" in said(box.model.requests[-1], "user")

@@ -32,7 +32,20 @@ def asked(box, cue):
     return [request for request in box.model.requests if cue in said(request, "user")]
 
 
-@on(LATEST, V1)
+@on(V1)
+def test_block_fix_pass_on_v1(box):
+    box.model.script(IMPLEMENTER, write(box, "answer.py", "answer = 41\n"), "Wrote it")
+    box.model.script(FINDINGS, shell(box, "sed -i s/41/42/ answer.py"), "Fixed it")
+    box.model.script(REVIEWER, shell(box, "touch meddled"), BLOCK, PASS)
+    box.init()
+    result = loop(box, reviewers=[SECOND])
+    assert [verdict for _, _, verdict in outline(result)] == [None, "BLOCK", None, "PASS"]
+    assert (result.ok, result.files_changed) == (True, ["answer.py"])
+    assert result.cost_usd == pytest.approx(7 * STEP)
+    assert "Wrote it" in said(asked(box, FINDINGS)[0], "assistant")
+    assert "+answer = 42" in said(asked(box, REVIEWER)[-1], "user")
+
+
 def test_block_fix_pass_is_one_run_in_the_ledger(box):
     box.init()
     box.write("staged.txt", "earlier work\n")

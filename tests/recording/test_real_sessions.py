@@ -17,12 +17,6 @@ def turns_done(box, number, **options):
     return until(lambda: len(box.events("turn.completed", **options)) == number)
 
 
-def test_a_secret_of_the_hosts_environment_goes_with_no_name_beside_it(box):
-    box.init()
-    box.opencode(box.model.script("Go", shell(box, "echo is $DB_PASS"), "Done."), env={"DB_PASS": "Falcon77"})
-    assert box.payloads("tool.completed")[0]["output"].strip() == "is [redacted]"
-
-
 @pytest.mark.parametrize(
     ("box", "service"),
     [(LATEST, False), (LATEST, True), (OLDER, False), (OLDER, True), (V1, False)],
@@ -32,9 +26,10 @@ def test_a_session_is_recorded_whole(box, service):
     """The conformance scenario: every host gives the same events, but where V1's matrix says otherwise."""
     v1 = box.version == V1
     box.configure_host(permission={"bash": {"echo ask*": "ask"}})
+    box.env["DB_PASS"] = "Falcon77"
     box.write("notes.txt", "old\n")
     box.init()
-    both = Reply(calls=[*shell(box, "echo a").calls, *shell(box, "echo b").calls])
+    both = Reply(calls=[*shell(box, "echo a").calls, *shell(box, "echo b $DB_PASS").calls])
     box.model.script("Child", shell(box, "echo $OPENCODE_SESSION_ID"), "Child done.")
     box.model.script(
         "First",
@@ -85,6 +80,7 @@ def test_a_session_is_recorded_whole(box, service):
     results = [e["payload"] for e in of("tool.completed")]
     assert child["payload"]["parent_session_id"] == parent["scope"]["session_id"]
     assert results[7]["output"].strip() == results[8]["child_session_id"] == child["scope"]["session_id"]
+    assert {result["output"].strip() for result in results[:2]} == {"a", "b [redacted]"}
     assert "+new" in results[3]["diff"]
     assert "+new" in results[9]["diff"]
     assert [e["payload"]["paths"] for e in of("files.changed")] == [
@@ -208,13 +204,11 @@ def test_outside_git_a_shells_changes_are_unknown(box):
     assert [p["paths"] for p in box.payloads("files.changed")] == [None, ["b"]]
 
 
-@on(LATEST, V1)
 def test_a_change_that_the_snapshot_cannot_see_is_not_taken_for_none(box):
     box.write("docs/page.md", "")
     box.write(".gitignore", "*.log\n")
     box.init("stop: {check: 'true'}")
-    cases = [("echo x >> ../LICENSE", [None]), ("ls", []), ("echo x > a.log", [None])]
-    for command, expected in cases[: 1 if box.version == V1 else None]:
+    for command, expected in [("ls", []), ("echo x >> ../LICENSE", [None]), ("echo x > a.log", [None])]:
         before = len(box.events("files.changed"))
         (result,) = box.rows(
             "run", box.model.script("Go", shell(box, command), "Done."), cwd=box.root / "docs"

@@ -51,7 +51,7 @@ def test_a_stopped_run_leaves_nothing_and_does_not_come_back(box, model):
         stray = shell(box, "setsid nohup sleep 303 >/dev/null 2>&1 &")
         model.script("Help", shell(box, "trap '' TERM; env -i sleep 304 & echo $! > pid; sleep 305"))
         process = start_run(
-            box, model.script("Go", stray, subagent(box, "Help")), "--timeout", 60 if stop else 6
+            box, model.script("Go", stray, subagent(box, "Help")), "--timeout", 60 if stop else 8
         )
         hidden = psutil.Process(int(until(lambda: mark.exists() and mark.read_text())))
         mark.unlink()

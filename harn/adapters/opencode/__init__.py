@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from harn.adapters.opencode import hooks, tools
 from harn.adapters.opencode.profile import PROFILE
 
 if TYPE_CHECKING:
@@ -12,12 +13,23 @@ if TYPE_CHECKING:
     from harn.adapters.history import History
     from harn.adapters.installing import Installer
     from harn.adapters.running import Runner
+    from harn.core.action import Action
+    from harn.core.signals import Signal
 
 
 class OpenCode:
     profile = PROFILE
-    parse = staticmethod(hooks.parse)
-    action = staticmethod(tools.action)
+
+    @cached_property
+    def parse(self) -> Callable[[str, Any], Signal]:
+        from harn.adapters.opencode import hooks
+
+        return hooks.parse
+
+    def action(self, tool: str, arguments: Any, cwd: str) -> Action:
+        from harn.adapters.opencode import tools
+
+        return tools.action(tool, arguments, cwd)
 
     def installer(self) -> Installer:
         from harn.adapters.opencode import install
