@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from harn.core.secret_names import is_chosen, is_unexplained, looks_random
-from harn.core.secret_shapes import BREAK, MARGIN
+from harn.core.secret_shapes import BREAK
 
 
 class Clue(IntEnum):
@@ -24,10 +24,11 @@ CLUES = (
     r"|(\b[Kk]ey\b|[a-z]Key\b)"
 )
 
+_MARGIN = r"""[ \t\d:|>#"'+-]{0,40}"""  # Bounded, because `re` backtracks.
 # The rest of the sentence or command, and the next line if that is a single word.
 _REACH = re.compile(
     rf"(?:[^\r\n\\;|&]|\\(?![rn])|&(?!&)){{0,120}}+[^\s\\]{{0,200}}+"
-    rf"(?:(?:{BREAK}{MARGIN}){{1,2}}[^\s\\]{{8,200}}+(?={BREAK}|$))?".encode()
+    rf"(?:(?:{BREAK}{_MARGIN}){{1,2}}[^\s\\]{{8,200}}+(?={BREAK}|$))?".encode()
 )
 _WORD = re.compile(
     rb"""(?:(?<=[\s"'`(,>+])|(?<=\\[nt]))(?<![\w/]\+)(?:(?<=\n)\+|(?<=\\n)\+)?+"""

@@ -127,6 +127,12 @@ def test_time_is_linear(unit):
     assert time.thread_time() - started < 1
 
 
+def test_a_long_margin_after_a_clue_costs_little():
+    started = time.thread_time()
+    redact("password login token key\n" + "1" * 2_000_000)
+    assert time.thread_time() - started < 1
+
+
 def test_the_environments_secrets_go_wherever_they_stand():
     known = secrets_in(
         {

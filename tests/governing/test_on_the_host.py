@@ -3,7 +3,7 @@
 import pytest
 
 from harn.runs.scripted import Reply, call
-from tests.support.host import on_file, said, server, shell, subagent
+from tests.support.host import said, server, shell, subagent, write
 from tests.support.sandbox import LATEST, OLDER, V1, on, until
 
 RULES = """
@@ -15,10 +15,6 @@ guard:
     - {id: web, action: deny, tool: webfetch}
 """
 CHECK = "stop: {check: 'cat state; grep -q good state', mode: enforce, max_rounds: 2}"
-
-
-def write(box, path, content="x"):
-    return on_file(box, "write", path, content=content)
 
 
 @on(LATEST, OLDER, V1)

@@ -10,9 +10,9 @@ import pytest
 
 import harn
 from harn.runs.scripted import Reply, call
-from tests.support.host import said
+from tests.support.host import said, shell, write
 from tests.support.live import Gate, python_examples
-from tests.support.running import STEP, recorded, shell, write
+from tests.support.running import STEP, recorded
 from tests.support.sandbox import BIN, LATEST, V1, on, until
 
 FIRST, SECOND = "scripted/model", "scripted/second"

@@ -10,7 +10,8 @@ from jsonschema import Draft202012Validator
 from harn import run_events
 from harn.adapters.opencode.api import Api
 from harn.runs.scripted import Reply, call
-from tests.support.running import STEP, one_host, prompts, recorded, run, shell, subagent, wrap_host, write
+from tests.support.host import shell, subagent, write
+from tests.support.running import STEP, one_host, prompts, recorded, run, wrap_host
 from tests.support.sandbox import LATEST, OLDER, V1, on, until
 
 AWKWARD = '--help "quoted" $HOME `id` \\n é\u2028\n' + "word " * 40_000 + "end"

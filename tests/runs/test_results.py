@@ -11,7 +11,8 @@ import pytest
 from harn import Budget
 from harn.runs.scripted import Reply, call
 from harn.system.project import find_project
-from tests.support.running import STEP, one_host, prompts, recorded, run, shell, subagent, wrap_host, write
+from tests.support.host import shell, subagent, write
+from tests.support.running import STEP, one_host, prompts, recorded, run, wrap_host
 from tests.support.sandbox import BIN
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}

@@ -10,18 +10,8 @@ import pytest
 
 import harn
 from harn.runs.scripted import Reply
-from tests.support.running import (
-    STEP,
-    host_rows,
-    one_host,
-    recorded,
-    request,
-    run,
-    shell,
-    start_run,
-    subagent,
-    wrap_host,
-)
+from tests.support.host import shell, subagent
+from tests.support.running import STEP, host_rows, one_host, recorded, request, run, start_run, wrap_host
 from tests.support.sandbox import V1, on, until
 
 SUSPENDED = "SELECT id FROM session_v2 WHERE time_suspended NOT NULL"

@@ -12,7 +12,8 @@ from ruamel.yaml import YAML
 from harn import Budget, HarnError, SpawnRequest, UsageError
 from harn.cli.run import command
 from harn.core.result import ErrorClass
-from tests.support.running import STEP, write
+from tests.support.host import write
+from tests.support.running import STEP
 from tests.support.sandbox import BIN, CHECKOUT
 
 PAGE = (CHECKOUT / "docs" / "running.md").read_text()

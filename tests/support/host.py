@@ -19,10 +19,14 @@ def on_file(box, tool, path, **more):
     return call(tool, **{"filePath" if box.version == V1 else "path": path}, **more)
 
 
-def subagent(box, prompt):
+def write(box, path, content="x"):
+    return on_file(box, "write", path, content=content)
+
+
+def subagent(box, prompt, **more):
     if box.version == V1:
         return call("task", description="Help", prompt=prompt, subagent_type="general")
-    return call("subagent", description="Help", prompt=prompt, agent="general")
+    return call("subagent", description="Help", prompt=prompt, agent="general", **more)
 
 
 def said(request, *roles):

@@ -8,26 +8,12 @@ from harn import SpawnRequest
 from harn.adapters.registry import DEFAULT, get_adapter
 from harn.ledger import queries
 from harn.ledger.store import reading
-from harn.runs.scripted import call, text_of
+from harn.runs.scripted import text_of
 from harn.runs.spawn import settled, spawn
 from harn.system.project import find_project
-from tests.support.sandbox import BIN, V1
+from tests.support.sandbox import BIN
 
 STEP = 0.002  # What one scripted reply costs.
-
-
-def shell(box, command, **more):
-    return call("bash" if box.version == V1 else "shell", command=command, **more)
-
-
-def write(box, path, content="x"):
-    return call("write", content=content, **{"filePath" if box.version == V1 else "path": path})
-
-
-def subagent(box, prompt, **more):
-    if box.version == V1:
-        return call("task", description="Help", prompt=prompt, subagent_type="general")
-    return call("subagent", description="Help", prompt=prompt, agent="general", **more)
 
 
 def run(box, *args, **options):
