@@ -12,6 +12,7 @@ from harn.cli.options import adapter_option, json_option
 from harn.cli.wiring import report
 from harn.system.project import Project, find_project
 from harn.wiring import doctor, plan
+from harn.wiring.findings import Finding, passed
 
 
 @click.command()
@@ -26,7 +27,7 @@ def command(adapter: Adapter, live: bool, watch: bool, as_json: bool) -> None:
     """
     project = find_project()
     if not watch:
-        sys.exit(0 if _check(project, adapter, live, as_json) else 1)
+        sys.exit(0 if report(_check(project, adapter, live), as_json, root=str(project.root)) else 1)
     from harn.wiring.watch import then_wait_for
 
     files = [project.root / piece.path for piece in plan.survey(project, adapter)]
@@ -35,7 +36,9 @@ def command(adapter: Adapter, live: bool, watch: bool, as_json: bool) -> None:
     with suppress(KeyboardInterrupt):
         while True:
             with then_wait_for(files):
-                healthy = _check(project, adapter, live, as_json)
+                findings = _check(project, adapter, live)
+                healthy = passed(findings)  # Before they are shown, since Ctrl-C can follow at once.
+                report(findings, as_json, root=str(project.root))
                 if not as_json:
                     click.secho(
                         f"{time.strftime('%H:%M:%S')}  Watching for changes. Ctrl-C stops.\n", dim=True
@@ -43,10 +46,10 @@ def command(adapter: Adapter, live: bool, watch: bool, as_json: bool) -> None:
     sys.exit(0 if healthy else 1)
 
 
-def _check(project: Project, adapter: Adapter, live: bool, as_json: bool) -> bool:
+def _check(project: Project, adapter: Adapter, live: bool) -> list[Finding]:
     findings = doctor.examine(project, adapter, os.environ)
     if live:
         from harn.wiring.live import prove
 
         findings.append(prove(project, adapter, os.environ))
-    return report(findings, as_json, root=str(project.root))
+    return findings
