@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -15,6 +16,15 @@ def wire(box, config=None, **options):
     files = {"type": "local", "command": [sys.executable, mcp.__file__], **options}
     box.write("opencode.json", json.dumps({"mcp": {"files": files}}))
     box.init(config)
+
+
+@contextmanager
+def connected(box):
+    """V2 does not wait for an MCP server before it calls the model."""
+    with server(box) as api:
+        listed = f"mcp?location[directory]={box.root}"
+        until(lambda: [row["status"]["status"] for row in api.get(listed)] == ["connected"])
+        yield api
 
 
 def in_a_script(tool, **arguments):
@@ -39,7 +49,12 @@ def test_its_calls_are_guarded_and_recorded(box):
         use("write_file", path=path, content="new") for path in ("kept.txt", ".harn/config.yaml", "new.txt")
     ]
     calls += [use("read_file", path=path) for path in ("kept.txt", ".env", "absent.txt")]
-    box.opencode(box.model.script("Go", *calls, "Done."))
+    prompt = box.model.script("Go", *calls, "Done.")
+    if box.version == V1:
+        box.opencode(prompt)
+    else:
+        with connected(box) as api:
+            api.turn(api.session(), prompt)
 
     expected = ["denied", "denied", "succeeded", "succeeded", "succeeded", "failed"]
     assert outcomes(box, "files_") == expected
@@ -53,7 +68,7 @@ def test_its_calls_are_guarded_and_recorded(box):
 def test_a_rule_can_ask_about_one(box, use):
     rules = "guard: {rules: [{id: careful, action: ask, tool: files.write_file, reason: Mind it.}]}"
     wire(box, rules, codemode=use is in_a_script)
-    with server(box) as api:
+    with connected(box) as api:
         session = api.session()
         for name in ("once", "reject", "interrupt"):
             api.send(session, box.model.script(name, use("write_file", path=name, content="x")))
@@ -74,7 +89,7 @@ def test_a_rule_can_ask_about_one(box, use):
 def test_the_hosts_own_question_about_one_can_be_refused(box):
     box.configure_host(permission={"files_write_file": "ask"})
     wire(box)
-    with server(box) as api:
+    with connected(box) as api:
         session = api.session()
         api.send(session, box.model.script("Go", in_a_script("write_file", path="a", content="x")))
         (asked,) = until(lambda: api.get(f"session/{session}/permission"))
