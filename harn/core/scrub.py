@@ -19,7 +19,7 @@ _WORDLESS = frozenset(("cat", "cd", "chmod", "cp", "ln", "ls", "mkdir", "mv", "r
 _METADATA = {"files.changed": ("paths", "worktree"), "turn.started": ("worktree",)}
 
 
-def scrub(event: Event, capture: str, known: Known = ()) -> dict[str, Any]:
+def scrub(event: Event, capture: str, known: Known) -> dict[str, Any]:
     """The content of `event` as it may be stored."""
     content = event.content
     if capture == "metadata":

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harn.core.config import DEFAULT_RULES, Budget, Config, Guard, Rule, Stop
-from harn.system.assets import TEMPLATES
+from harn.system.assets import STARTER_CONFIG, TEMPLATES
 from harn.system.config import ConfigError, ConfigWatch, load_config
 from harn.system.config_schema import SECTIONS, parse_config
 from harn.system.project import find_project
 
-STARTER = (TEMPLATES / "config.yaml.j2").read_text()
+STARTER = STARTER_CONFIG.read_text()
 SAMPLE = """\
 capture: metadata
 context: Run the tests.

@@ -44,14 +44,17 @@ def action(tool: str, arguments: Any, cwd: str) -> Action:
         return Action(tool=tool, cwd=folder, command=texts.get("command"), opaque=True)
     if kind == "patch":
         return Action(tool=tool, cwd=cwd, writes=patched_paths(texts.get("patchText", "")))
-    paths = tuple(texts[key] for key in _PATH_KEYS if texts.get(key))
     if kind in _WRITERS:
-        return Action(tool=tool, cwd=cwd, writes=paths)
+        return Action(tool=tool, cwd=cwd, writes=_named_paths(texts))
     if kind in _READERS or kind in _HARMLESS:
-        return Action(tool=tool, cwd=cwd, reads=paths)
-    paths, only_looks = _guessed_paths(_mapping(arguments)), _LOOKS.search(kind) and not _ALTERS.search(kind)
-    command = texts.get("command")
+        return Action(tool=tool, cwd=cwd, reads=_named_paths(texts))
+    only_looks = _LOOKS.search(kind) and not _ALTERS.search(kind)
+    command, paths = texts.get("command"), _guessed_paths(_mapping(arguments))
     return Action(tool=tool, cwd=cwd, command=command, reads=paths, may_write=not only_looks, opaque=True)
+
+
+def _named_paths(texts: dict[str, str]) -> tuple[str, ...]:
+    return tuple(texts[key] for key in _PATH_KEYS if texts.get(key))
 
 
 def _guessed_paths(arguments: dict[str, Any]) -> tuple[str, ...]:
