@@ -20,10 +20,14 @@ def wire(box, config=None, **options):
 
 @contextmanager
 def connected(box):
-    """V2 does not wait for an MCP server before it calls the model."""
+    """V2 does not wait for an MCP server, and offers its tools only a moment after it has connected."""
     with server(box) as api:
-        listed = f"mcp?location[directory]={box.root}"
-        until(lambda: [row["status"]["status"] for row in api.get(listed)] == ["connected"])
+
+        def offered():
+            api.turn(api.session(), "Ready?")
+            return "write_file" in json.dumps(box.model.requests[-1])
+
+        until(offered)
         yield api
 
 
