@@ -110,3 +110,14 @@ def test_an_unwired_run_is_completed_and_an_erased_secret_stays_out(box, model, 
     assert ledger.holding(SECRET) == []
     assert missing(ledger) == []
     ledger.harn("verify")
+
+
+def test_a_prompt_after_a_v1_step_that_never_finished_starts_a_turn():
+    stored = [
+        ("msg_1", "user", {"text": "First", "time": {"created": 1}}),
+        ("msg_2", "assistant", {"content": [], "time": {"created": 2, "completed": 9}}),
+        ("msg_3", "user", {"text": "Second", "time": {"created": 8}}),
+    ]
+    start = SessionStart(session_id="ses_a", cwd="/", host_version="1.19.5")
+    turns = messages.turns(start, [(*row[:2], json.dumps(row[2]).encode()) for row in stored], running=False)
+    assert [turn.ids for turn in turns] == [("msg_1", "msg_2"), ("msg_3",)]

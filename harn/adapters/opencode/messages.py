@@ -57,7 +57,8 @@ class _Turn:
         cut_short = step is not None and ("error" in step or "completed" not in step["time"])
         # A turn migrated from V1 has no `idle`, and a prompt that steered it is dated when it was sent.
         if step and self._began_on_v1 and "streamed" not in step["time"]:
-            return cut_short or prompt["time"]["created"] > step["time"]["completed"]
+            # The migration dates the end of a step that never finished to its own time.
+            return cut_short or not step["finish"] or prompt["time"]["created"] > step["time"]["completed"]
         answered = step is not None and step["finish"] == "stop"  # A queued prompt waits for that.
         return cut_short or answered or prompt["time"]["created"] - self._last > _STEERING_MS
 
